@@ -1,0 +1,50 @@
+PYTHON ?= python3
+export PYTHON
+BIN := .venv/bin
+PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
+
+.PHONY: demo install test lint protos pins bench
+
+demo: install
+	$(BIN)/clawjury demo
+
+install: .venv/installed
+	@scripts/install-system-packages chromium bubblewrap
+
+test: install .venv/installed-dev node_modules/installed
+	$(BIN)/pytest -n 2
+
+lint: .venv/installed-dev node_modules/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+	node_modules/.bin/buf lint
+
+protos: .venv/installed-dev
+	$(BIN)/python scripts/generate_stubs.py
+
+pins: $(BIN)/uv
+	$(PIN) --group dev -o requirements-dev.txt
+	$(PIN) -c requirements-dev.txt -o requirements.txt
+
+bench: install .venv/installed-dev
+	$(BIN)/python -m bench.browser_trial
+
+$(BIN)/uv:
+	@scripts/install-system-packages venv
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -c requirements-dev.txt uv
+
+.venv/installed: pyproject.toml requirements.txt | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -r requirements.txt -e .
+	@touch $@
+
+.venv/installed-dev: requirements-dev.txt .venv/installed
+	$(BIN)/uv pip install --quiet --python $(BIN)/python -r requirements-dev.txt
+	@touch $@
+
+node_modules/installed: package.json
+	@scripts/install-system-packages npm
+	npm install --silent --no-package-lock --no-audit --no-fund
+	@touch $@

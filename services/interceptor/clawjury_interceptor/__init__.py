@@ -1,0 +1,1 @@
+"""Decides whether a paused request is the guarded one, and signs the receipt."""

@@ -1,0 +1,1 @@
+"""Grades evidence and seals verdicts."""

@@ -1,0 +1,1 @@
+"""Stores jobs, runs their trials and has them judged."""

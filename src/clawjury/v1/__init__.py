@@ -1,0 +1,1 @@
+"""Stubs generated from `protos/clawjury/v1` by `make protos`."""
