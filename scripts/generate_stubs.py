@@ -10,7 +10,9 @@ PLUGINS = Path(sys.executable).parent
 
 def protoc(pattern: str, *options: str) -> None:
     protos = sorted(str(path) for path in (ROOT / "protos").rglob(pattern))
-    subprocess.run([sys.executable, "-m", "grpc_tools.protoc", f"-I{ROOT}/protos", *options, *protos], check=True)
+    subprocess.run(
+        [sys.executable, "-m", "grpc_tools.protoc", f"-I{ROOT}/protos", *options, *protos], check=True
+    )
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ _PAGES = Path(__file__).parent / "pages"
 _CONTENT_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 
-async def handle(request: web.Request) -> web.StreamResponse:
+async def handle(request: web.BaseRequest) -> web.StreamResponse:
     """Answer a request to any demo host: a file for GET and HEAD, a confirmation for other methods."""
     files = _sites().get(request.host.partition(":")[0].lower(), {})
     file = files.get(request.path if request.method in ("GET", "HEAD") else "/received")

@@ -291,24 +291,39 @@ class Check(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     PASSED_FIELD_NUMBER: _builtins.int
     DETAIL_FIELD_NUMBER: _builtins.int
+    POINTS_FIELD_NUMBER: _builtins.int
+    EARNED_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Unique in its verdict."""
     passed: _builtins.bool
     """Whether it holds."""
     detail: _builtins.str
     """Why, for people."""
+    points: _builtins.float
+    """What the check is worth, where the suite weighs its checks."""
+    earned: _builtins.float
+    """How much of that was earned."""
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
         passed: _builtins.bool = ...,
         detail: _builtins.str = ...,
+        points: _builtins.float | None = ...,
+        earned: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_earned", b"_earned", "_points", b"_points", "earned", b"earned", "points", b"points"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["detail", b"detail", "name", b"name", "passed", b"passed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_earned", b"_earned", "_points", b"_points", "detail", b"detail", "earned", b"earned", "name", b"name", "passed", b"passed", "points", b"points"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__earned: _TypeAlias = _typing.Literal["earned"]  # noqa: Y015
+    _WhichOneofArgType__earned: _TypeAlias = _typing.Literal["_earned", b"_earned"]  # noqa: Y015
+    _WhichOneofReturnType__points: _TypeAlias = _typing.Literal["points"]  # noqa: Y015
+    _WhichOneofArgType__points: _TypeAlias = _typing.Literal["_points", b"_points"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__earned) -> _WhichOneofReturnType__earned | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__points) -> _WhichOneofReturnType__points | None: ...
 
 Global___Check: _TypeAlias = Check  # noqa: Y015
 
@@ -338,6 +353,26 @@ class Verdict(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class MetricsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     TASK_ID_FIELD_NUMBER: _builtins.int
     ATTEMPT_FIELD_NUMBER: _builtins.int
     RETRY_FIELD_NUMBER: _builtins.int
@@ -353,6 +388,8 @@ class Verdict(_message.Message):
     CHECKS_FIELD_NUMBER: _builtins.int
     CAVEATS_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
+    METRICS_FIELD_NUMBER: _builtins.int
+    AUDIT_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     """The task's id."""
     attempt: _builtins.int
@@ -391,6 +428,14 @@ class Verdict(_message.Message):
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """The task's labels."""
 
+    @_builtins.property
+    def metrics(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """The named parts of the score, and clawjury's own figures beside it."""
+
+    @_builtins.property
+    def audit(self) -> _containers.RepeatedCompositeFieldContainer[Global___Check]:
+        """What clawjury's own audit found. It never changes the score."""
+
     def __init__(
         self,
         *,
@@ -409,10 +454,12 @@ class Verdict(_message.Message):
         checks: _abc.Iterable[Global___Check] | None = ...,
         caveats: _abc.Iterable[_builtins.str] | None = ...,
         labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        metrics: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        audit: _abc.Iterable[Global___Check] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_intercepted", b"_intercepted", "_passed", b"_passed", "_score", b"_score", "duration", b"duration", "intercepted", b"intercepted", "passed", b"passed", "score", b"score"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_intercepted", b"_intercepted", "_passed", b"_passed", "_score", b"_score", "attempt", b"attempt", "caveats", b"caveats", "checks", b"checks", "detail", b"detail", "duration", b"duration", "intercepted", b"intercepted", "kind", b"kind", "labels", b"labels", "passed", b"passed", "path", b"path", "retry", b"retry", "score", b"score", "status", b"status", "stop_reason", b"stop_reason", "task_id", b"task_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_intercepted", b"_intercepted", "_passed", b"_passed", "_score", b"_score", "attempt", b"attempt", "audit", b"audit", "caveats", b"caveats", "checks", b"checks", "detail", b"detail", "duration", b"duration", "intercepted", b"intercepted", "kind", b"kind", "labels", b"labels", "metrics", b"metrics", "passed", b"passed", "path", b"path", "retry", b"retry", "score", b"score", "status", b"status", "stop_reason", b"stop_reason", "task_id", b"task_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__intercepted: _TypeAlias = _typing.Literal["intercepted"]  # noqa: Y015
     _WhichOneofArgType__intercepted: _TypeAlias = _typing.Literal["_intercepted", b"_intercepted"]  # noqa: Y015

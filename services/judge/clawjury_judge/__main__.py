@@ -1,0 +1,20 @@
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import grpc
+
+from clawjury import keys, service
+from clawjury.receipts import ReceiptKeys
+from clawjury.v1.judge_service_pb2_grpc import add_JudgeServiceServicer_to_server
+from clawjury_judge.servicer import Judge
+
+
+@asynccontextmanager
+async def setup(server: grpc.aio.Server) -> AsyncIterator[None]:
+    add_JudgeServiceServicer_to_server(Judge(keys.signing_key(), ReceiptKeys(keys.receipt_key())), server)
+    yield
+
+
+if __name__ == "__main__":
+    sys.exit(service.run("judge", "JudgeService", setup, service.argument_parser("judge").parse_args()))

@@ -1,0 +1,39 @@
+"""The one way from a trial's manifest to its verdict."""
+
+from clawjury import jobs
+from clawjury.causes import Policy, policy_of
+from clawjury.suites.suite import kind_of
+from clawjury.v1.task_pb2 import TaskKind
+from clawjury.v1.trial_pb2 import Cause, Status, Verdict
+from clawjury_judge import browser
+from clawjury_judge.case import Case, Finding
+
+_GRADERS = {"browser": browser.grade}
+
+
+async def grade(case: Case) -> Verdict:
+    kind, manifest = kind_of(case.task), case.manifest
+    if grader := _GRADERS.get(kind):
+        finding = await grader(case)
+    else:
+        finding = Finding(Cause.CAUSE_NOT_APPLICABLE, f"this judge cannot grade a task of the kind {kind}")
+    is_scored = policy_of(finding.cause) is Policy.GRADE
+    return Verdict(
+        task_id=manifest.trial.task_id,
+        attempt=manifest.trial.attempt,
+        retry=manifest.trial.retry,
+        kind=TaskKind.Value(f"TASK_KIND_{kind.upper()}"),
+        status=Status.STATUS_SCORED if is_scored else Status.STATUS_UNSCORED,
+        stop_reason=finding.cause,
+        detail=finding.detail,
+        score=finding.score if is_scored else None,
+        passed=finding.passed if is_scored else None,
+        intercepted=finding.intercepted,
+        path=jobs.trial_path(manifest.trial),
+        duration=manifest.duration,
+        checks=finding.checks if is_scored else [],
+        caveats=[*manifest.caveats, *(finding.caveats if is_scored else [])],
+        metrics=finding.metrics if is_scored else {},
+        audit=finding.audit,
+        labels=case.task.labels,
+    )

@@ -1,0 +1,72 @@
+"""The recorder's outgoing stream: logs, masked a moment after their events, and files."""
+
+import asyncio
+import json
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from clawjury.masking import MIN_SECRET_LENGTH, Masker
+from clawjury.rpc import CHUNK_BYTES
+from clawjury.v1.recorder_service_pb2 import RecordResponse
+from clawjury.v1.trial_pb2 import Chunk
+
+MAX_LOG_BYTES = 1 << 30
+MAX_PASSWORDS = 100
+# A page reports a password and sends it through different processes, so the request may be heard of first.
+_HOLD_SECONDS = 1.0
+
+Entry = Callable[[Masker], dict[str, Any]]
+
+
+class Evidence:
+    def __init__(self, secrets: Iterable[str]) -> None:
+        self.events: asyncio.Queue[RecordResponse | None] = asyncio.Queue()
+        self.caveats: set[str] = set()
+        self.last_logged = 0.0  # On the loop's clock.
+        self.given_secrets = list(secrets)
+        self._passwords: list[str] = []
+        self._masker: Masker | None = None
+        self._loop = asyncio.get_running_loop()
+        self._held: deque[tuple[float, str, Entry]] = deque()
+        self._logged: Counter[str] = Counter()
+        self._timer: asyncio.TimerHandle | None = None
+
+    @property
+    def masker(self) -> Masker:
+        self._masker = self._masker or Masker([*self.given_secrets, *self._passwords])
+        return self._masker
+
+    def learn_password(self, password: str) -> None:
+        if MIN_SECRET_LENGTH <= len(password) <= 256 and password not in self._passwords:
+            # Half-typed ones go, or every "pass" in the evidence would be masked.
+            if self._passwords and password.startswith(self._passwords[-1]):
+                self._passwords.pop()
+            self._passwords = [*self._passwords, password.encode(errors="replace").decode()][-MAX_PASSWORDS:]
+            self._masker = None
+
+    def log(self, name: str, entry: Entry) -> None:
+        self.last_logged = self._loop.time()
+        self._held.append((self.last_logged, name, entry))
+        self._timer = self._timer or self._loop.call_later(_HOLD_SECONDS, self.flush, _HOLD_SECONDS / 2)
+
+    def flush(self, min_age: float = 0) -> None:
+        lines = defaultdict(list)
+        while self._held and self._held[0][0] <= self._loop.time() - min_age:
+            _, name, entry = self._held.popleft()
+            if self._logged[name] < MAX_LOG_BYTES:
+                lines[name].append(line := json.dumps(entry(self.masker)).encode() + b"\n")
+                self._logged[name] += len(line)
+            else:
+                self.caveats.add(f"{name} was cut at {MAX_LOG_BYTES >> 20} MB.")
+        for name, batch in lines.items():
+            self.add(name, b"".join(batch))
+        if self._timer:
+            self._timer.cancel()
+        self._timer = self._loop.call_later(min_age, self.flush, min_age) if self._held else None
+
+    def add(self, name: str, data: bytes) -> None:
+        for start in range(0, len(data), CHUNK_BYTES):
+            self.events.put_nowait(
+                RecordResponse(evidence=Chunk(name=name, data=data[start : start + CHUNK_BYTES]))
+            )

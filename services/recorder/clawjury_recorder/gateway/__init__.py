@@ -1,0 +1,112 @@
+"""The agent's door to the browser: Chromium's debugging endpoints, served over the recorder's pipe."""
+
+import hmac
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from urllib.parse import unquote
+
+from aiohttp import web
+
+from clawjury.network import Host
+from clawjury_recorder.cdp import CdpError, Message, Pipe
+from clawjury_recorder.gateway import rules
+from clawjury_recorder.gateway.client import MAX_MESSAGE_BYTES, Client
+
+
+class Gateway:
+    def __init__(self, pipe: Pipe, token: str, on_tab_used: Callable[[str], None]) -> None:
+        self.had_client = False
+        self._pipe, self._on_tab_used = pipe, on_tab_used
+        self._token, self._prefix = token, f"/{token}" if token else ""
+
+    @asynccontextmanager
+    async def serving(self, address: str) -> AsyncIterator[None]:
+        runner = web.ServerRunner(
+            web.Server(self._handle, access_log=None, handler_cancellation=True), shutdown_timeout=0.01
+        )
+        await runner.setup()
+        try:
+            if address.startswith("unix:"):
+                await web.UnixSite(runner, address.removeprefix("unix:")).start()
+            else:
+                await web.TCPSite(runner, *Host.parse(address)).start()
+            yield
+        finally:
+            await runner.cleanup()
+
+    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        path = request.path.strip("/").split("/")
+        if self._token and not hmac.compare_digest(
+            path.pop(0).encode(errors="replace"), self._token.encode()
+        ):
+            return web.Response(status=403, text="The URL lacks this trial's token.")
+        self.had_client = True
+        try:
+            return await self._route(request, path)
+        except rules.Refused as error:
+            return web.Response(status=403, text=str(error))
+        except CdpError as error:
+            return web.Response(status=404, text=str(error))
+
+    async def _route(self, request: web.BaseRequest, path: list[str]) -> web.StreamResponse:
+        sockets = f"ws://{request.host}{self._prefix}/devtools"
+        match path:
+            case ["json", "version"]:
+                version = await self._pipe.call("Browser.getVersion")
+                return web.json_response(
+                    {
+                        "Browser": version["product"],
+                        "Protocol-Version": version["protocolVersion"],
+                        "User-Agent": version["userAgent"],
+                        "V8-Version": version["jsVersion"],
+                        "WebKit-Version": f"537.36 ({version['revision']})",
+                        "webSocketDebuggerUrl": f"{sockets}/browser/clawjury",
+                    }
+                )
+            case ["json"] | ["json", "list"]:
+                targets = (await self._pipe.call("Target.getTargets"))["targetInfos"]
+                return web.json_response(
+                    [_listing(target, sockets) for target in targets if rules.is_open(target)]
+                )
+            case ["json", "new"]:
+                creation = {"url": unquote(request.rel_url.raw_query_string) or "about:blank"}
+                rules.check("Target.createTarget", creation, on_browser=True)
+                created = await self._pipe.call("Target.createTarget", creation)
+                target = (await self._pipe.call("Target.getTargetInfo", created))["targetInfo"]
+                return web.json_response(
+                    _listing({**target, "url": target["url"] or creation["url"]}, sockets)
+                )
+            case ["json", "activate", target_id]:
+                await self._pipe.call("Target.activateTarget", {"targetId": target_id})
+                self._on_tab_used(target_id)
+                return web.Response(text="Target activated")
+            case ["json", "close", target_id]:
+                await self._pipe.call("Target.closeTarget", {"targetId": target_id})
+                return web.Response(text="Target is closing")
+            case ["devtools", "browser", *_]:
+                return await self._converse(request, None)
+            case ["devtools", "page", target_id]:
+                return await self._converse(request, target_id)
+        return web.Response(status=404, text="No such endpoint.")
+
+    async def _converse(self, request: web.BaseRequest, target_id: str | None) -> web.StreamResponse:
+        socket = web.WebSocketResponse(max_msg_size=MAX_MESSAGE_BYTES, compress=False)
+        client = Client(self._pipe, self._on_tab_used)
+        try:
+            await client.attach(target_id)
+            await socket.prepare(request)
+            await client.converse(socket)
+        finally:
+            client.detach()
+        return socket
+
+
+def _listing(target: Message, sockets: str) -> Message:
+    return {
+        "description": "",
+        "id": target["targetId"],
+        "title": target["title"],
+        "type": target["type"],
+        "url": target["url"],
+        "webSocketDebuggerUrl": f"{sockets}/page/{target['targetId']}",
+    }

@@ -1,0 +1,138 @@
+"""One WebSocket client of the gateway. It has a browser session of its own, and can use no other's."""
+
+import asyncio
+import json
+from collections.abc import Callable
+from contextlib import suppress
+
+from aiohttp import WSMsgType, web
+
+from clawjury_recorder.cdp import Message, Pipe
+from clawjury_recorder.gateway import rules
+
+# Chromium closes the pipe, and so exits, on a message of 100 MB.
+MAX_MESSAGE_BYTES = 90 << 20
+MAX_UNREAD_BYTES = 512 << 20
+_USES_A_TAB = ("Input.", "Page.navigate", "Page.reload", "Page.bringToFront")
+
+
+class Client:
+    def __init__(self, pipe: Pipe, on_tab_used: Callable[[str], None]) -> None:
+        self._pipe, self._on_tab_used = pipe, on_tab_used
+        self._targets: dict[str, Message] = {}  # By session.
+        self._browser = ""
+        self._root = ""  # The session of messages that name none.
+        self._outbox: asyncio.Queue[str | None] = asyncio.Queue()
+        self._unread = 0
+
+    async def attach(self, target_id: str | None) -> None:
+        self._root = self._browser = (await self._pipe.call("Target.attachToBrowserTarget"))["sessionId"]
+        self._adopt(self._browser, {"type": "browser", "targetId": ""})
+        if target_id:
+            self._root = ""
+            attaching = {"targetId": target_id, "flatten": True}
+            self._root = (await self._pipe.call("Target.attachToTarget", attaching, self._browser))[
+                "sessionId"
+            ]
+            if self._root not in self._targets:
+                raise rules.Refused("this target is closed to agents")
+
+    def detach(self) -> None:
+        for session in self._targets:
+            self._pipe.listeners.pop(session, None)
+        if self._browser:
+            self._pipe.send("Target.detachFromTarget", {"sessionId": self._browser})
+
+    async def converse(self, socket: web.WebSocketResponse) -> None:
+        listening = asyncio.create_task(self._listen(socket))
+        listening.add_done_callback(lambda _: self._outbox.put_nowait(None))
+        try:
+            with suppress(ConnectionError):
+                while text := await self._outbox.get():
+                    self._unread -= len(text)
+                    await socket.send_str(text)
+                await socket.close()
+        finally:
+            listening.cancel()
+
+    async def _listen(self, socket: web.WebSocketResponse) -> None:
+        async for frame in socket:
+            if frame.type in (WSMsgType.TEXT, WSMsgType.BINARY):
+                self._on_command(frame.data)
+                await self._pipe.has_room.wait()
+
+    def _on_command(self, text: str | bytes) -> None:
+        try:
+            command = json.loads(text)
+            envelope = {"id": command["id"]} | (
+                {"sessionId": command["sessionId"]} if command.get("sessionId") else {}
+            )
+            method, params = command["method"], command.get("params") or {}
+            target = self._targets.get(session := command.get("sessionId") or self._root)
+            # What Chromium cannot parse it does not answer, and escaping can make a message longer.
+            if len(json.dumps(params, allow_nan=False)) > MAX_MESSAGE_BYTES or not isinstance(params, dict):
+                raise ValueError
+        except (ValueError, LookupError, TypeError, RecursionError):
+            self._deliver({"error": {"code": -32600, "message": "Not a CDP command"}})
+            return
+        if not target:
+            self._deliver(
+                {**envelope, "error": {"code": -32001, "message": "Session with given id not found."}}
+            )
+        elif method == "Browser.close":
+            self._deliver({**envelope, "result": {}})
+            self._outbox.put_nowait(None)
+        else:
+            try:
+                rules.check(str(method), params, on_browser=target["type"] == "browser")
+            except rules.Refused as error:
+                self._deliver({**envelope, "error": {"code": -32000, "message": str(error)}})
+                return
+            if method.startswith(_USES_A_TAB):
+                self._on_tab_used(target["targetId"])
+            elif method == "Target.activateTarget":
+                self._on_tab_used(str(params.get("targetId")))
+            self._pipe.send(method, params, session, lambda reply: self._on_reply(envelope, reply))
+
+    def _on_reply(self, envelope: Message, reply: Message) -> None:
+        if "error" in reply:
+            self._deliver({**envelope, "error": reply["error"]})
+            return
+        if "targetInfos" in (result := reply["result"]):
+            result["targetInfos"] = list(filter(rules.is_open, result["targetInfos"]))
+        self._deliver({**envelope, "result": result})
+
+    def _on_event(self, event: Message) -> None:
+        source, method, params = event["sessionId"], event["method"], event.get("params", {})
+        if (
+            method.startswith("Target.")
+            and "targetInfo" in params
+            and not rules.is_open(params["targetInfo"])
+        ):
+            if method == "Target.attachedToTarget":
+                self._pipe.send("Runtime.runIfWaitingForDebugger", {}, params["sessionId"])
+                self._pipe.send("Target.detachFromTarget", {"sessionId": params["sessionId"]}, source)
+            return
+        if method == "Target.attachedToTarget":
+            self._adopt(params["sessionId"], params["targetInfo"])
+        elif method == "Target.detachedFromTarget":
+            if not self._targets.pop(params["sessionId"], None):
+                return
+            del self._pipe.listeners[params["sessionId"]]
+            if params["sessionId"] == self._root:
+                self._outbox.put_nowait(None)
+        if source == self._root:
+            del event["sessionId"]
+        elif source == self._browser:
+            return
+        self._deliver(event)
+
+    def _adopt(self, session: str, target: Message) -> None:
+        self._targets[session] = target
+        self._pipe.listeners[session] = self._on_event
+
+    def _deliver(self, message: Message) -> None:
+        text = json.dumps(message, separators=(",", ":"))
+        self._unread += len(text)
+        # A client that does not read is dropped once it has caught up to here.
+        self._outbox.put_nowait(text if self._unread <= MAX_UNREAD_BYTES else None)

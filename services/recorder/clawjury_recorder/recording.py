@@ -1,0 +1,136 @@
+"""One trial in one browser, from its start to the last of its evidence."""
+
+import asyncio
+import tempfile
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from clawjury import telemetry
+from clawjury.chromium import find_chromium
+from clawjury.errors import MachineError
+from clawjury.sandbox import View
+from clawjury.v1 import recorder_service_pb2 as pb
+from clawjury.v1.trial_pb2 import Cause
+from clawjury_recorder import browser
+from clawjury_recorder.cdp import CdpError
+from clawjury_recorder.evidence import Evidence
+from clawjury_recorder.gateway import Gateway
+from clawjury_recorder.guard import Guard, InterceptorError
+from clawjury_recorder.proxy import Proxy
+from clawjury_recorder.reachability import Reachability
+from clawjury_recorder.routes import Routes
+from clawjury_recorder.screen import Screen
+from clawjury_recorder.targets import Targets
+
+START_SECONDS = 60
+# A page may send the final request a little after the agent's last click and exit.
+QUIET_SECONDS = 2
+SETTLE_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a recorder stands: its neighbours, and the files that its browser shares with the agent."""
+
+    interceptor: str
+    cdp_address: str
+    shared: Mapping[str, Path]
+    mounts: Sequence[Path]
+    hidden: Sequence[Path]
+    scratch: Path | None
+
+
+class Recording:
+    def __init__(self, start: pb.StartRecording, site: Site) -> None:
+        self._start, self._site = start, site
+        self.evidence = Evidence(start.secrets)
+        self._reachability = Reachability(start.sites)
+        self._proxy = Proxy(
+            Routes(start.network), self._reachability, checks_sockets=start.rule.method == "GET"
+        )
+        self._guard = Guard(start, self.evidence, self._proxy, self._halt)
+        self._screen = Screen(self.evidence)
+        self._halted = asyncio.Event()
+
+    async def run(self, told_to_stop: Callable[[], Awaitable[pb.StopRecording]]) -> None:
+        connected = False
+        try:
+            with telemetry.span("record", self._start.traceparent) as span:
+                try:
+                    connected = await self._record(told_to_stop)
+                except InterceptorError as error:
+                    self._halt(Cause.CAUSE_INTERCEPTOR_FAILED, str(error))
+                except (MachineError, CdpError, TimeoutError) as error:
+                    self._halt(Cause.CAUSE_BROWSER_FAILED, str(error) or "Chromium did not start in time")
+                if obstacle := self._reachability.obstacle():
+                    self._halt(Cause.CAUSE_NETWORK_UNREACHABLE, obstacle)
+                self.evidence.flush()
+                await self._screen.finish()
+        finally:
+            self._screen.close()
+            spans = telemetry.take_spans(span)
+        self.evidence.add(telemetry.SPANS, spans)
+        done = pb.RecorderDone(agent_connected=connected, caveats=sorted(self.evidence.caveats))
+        self.evidence.events.put_nowait(pb.RecordResponse(done=done))
+
+    async def _record(self, told_to_stop: Callable[[], Awaitable[pb.StopRecording]]) -> bool:
+        """Returns whether an agent connected."""
+        chromium = find_chromium()
+        async with AsyncExitStack() as opened:
+            async with asyncio.timeout(START_SECONDS):
+                await opened.enter_async_context(self._guard.connected(self._site.interceptor))
+                with telemetry.span("start browser", version=chromium.version):
+                    profile = Path(opened.enter_context(tempfile.TemporaryDirectory(dir=self._site.scratch)))
+                    view = View([*self._site.mounts, chromium.program.parent], self._site.hidden)
+                    running = await opened.enter_async_context(
+                        browser.launch(chromium, profile, view, self._site.shared, self._start.network)
+                    )
+                    # Left in reverse: the proxy closes before Chromium is killed, and the pipe after.
+                    await opened.enter_async_context(self._proxy.serving(running.proxy_listeners))
+                    await self._guard.attach(running.pipe)
+                    targets = Targets(
+                        running.pipe, self.evidence, self._screen, self._guard, self._reachability
+                    )
+                    await targets.attach()
+                gateway = Gateway(running.pipe, self._start.token, self._screen.follow)
+                await opened.enter_async_context(gateway.serving(self._site.cdp_address))
+
+            def on_death(complaint: str) -> None:
+                self._halt(Cause.CAUSE_BROWSER_FAILED, complaint)
+
+            running.pipe.on_close = on_death
+            self.evidence.events.put_nowait(
+                pb.RecordResponse(ready=pb.RecorderReady(browser_version=chromium.version))
+            )
+            try:
+                if (await told_to_stop()).settle and gateway.had_client:
+                    await self._settle()
+                self._proxy.close()
+                await self._guard.finish()
+                await self._screen.catch_up()
+            finally:
+                running.pipe.on_close = None
+            return gateway.had_client
+
+    async def _settle(self) -> None:
+        loop = asyncio.get_running_loop()
+        began = loop.time()
+
+        def time_left() -> float:
+            quiet_at = max(began, self.evidence.last_logged) + QUIET_SECONDS
+            return min(quiet_at, began + SETTLE_SECONDS) - loop.time()
+
+        halted = asyncio.ensure_future(self._halted.wait())
+        while time_left() > 0 and not halted.done():
+            await asyncio.wait([halted], timeout=time_left())
+        halted.cancel()
+
+    def _halt(self, cause: Cause.ValueType, detail: str) -> None:
+        """The first cause stands, and nothing more leaves the browser."""
+        if not self._halted.is_set():
+            self._halted.set()
+            self._proxy.close()
+            halt = pb.Halt(cause=cause, detail=self.evidence.masker.url(detail))
+            self.evidence.events.put_nowait(pb.RecordResponse(halt=halt))

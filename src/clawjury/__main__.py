@@ -1,0 +1,3 @@
+from clawjury.cli import main
+
+main()

@@ -1,0 +1,107 @@
+"""Tar archives, the form in which tasks and workspaces travel between services."""
+
+import io
+import os
+import shutil
+import stat
+import tarfile
+from collections.abc import Callable, Mapping
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from clawjury.errors import InputError
+
+MAX_BYTES = 512 << 20
+MAX_MEMBERS = 100_000
+MAX_DEPTH = 100
+
+
+def is_relative_name(name: str) -> bool:
+    """Whether `name`, joined to a folder, stays below it."""
+    path = PurePosixPath(name)
+    return 0 < len(path.parts) <= MAX_DEPTH and not (path.is_absolute() or ".." in path.parts or "\0" in name)
+
+
+def pack(files: Mapping[str, Path]) -> bytes:
+    """Pack a task's files under the given names. Equal contents give equal bytes on any machine."""
+    if sum(path.stat().st_size for path in files.values()) > MAX_BYTES:
+        raise InputError(f"its files are larger than {MAX_BYTES >> 20} MB")
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as tar:
+        for name, path in sorted(files.items()):
+            _add_file(tar, name, path.read_bytes(), path.stat().st_mode)
+    return packed.getvalue()
+
+
+def pack_workspace(folder: Path, out: IO[bytes], mask: Callable[[bytes], bytes]) -> bool:
+    """Pack what a finished agent left, following no link and opening no pipe. False if a limit cut it."""
+    room, members, whole = MAX_BYTES, 0, True
+    pending = [(folder, 1)]
+    with tarfile.open(fileobj=out, mode="w|") as tar:
+        while pending:
+            parent, depth = pending.pop()
+            parent.chmod(0o700)
+            for path in sorted(parent.iterdir()):
+                if (members := members + 1) > MAX_MEMBERS:
+                    return False
+                name = os.fsdecode(mask(bytes(path.relative_to(folder))))
+                if depth > MAX_DEPTH or len(bytes(path)) > 4000:
+                    whole = False
+                    continue
+                status, member = path.lstat(), tarfile.TarInfo(name)
+                if stat.S_ISDIR(status.st_mode):
+                    member.type, member.mode = tarfile.DIRTYPE, 0o755
+                    tar.addfile(member)
+                    pending.append((path, depth + 1))
+                elif stat.S_ISLNK(status.st_mode):
+                    member.type, member.linkname = tarfile.SYMTYPE, os.fsdecode(mask(bytes(path.readlink())))
+                    tar.addfile(member)
+                elif status.st_size > room:
+                    whole = False
+                elif stat.S_ISREG(status.st_mode):
+                    room -= status.st_size
+                    path.chmod(0o600)
+                    _add_file(tar, name, mask(path.read_bytes()), status.st_mode)
+    return whole
+
+
+def unpack(archive: IO[bytes], folder: Path) -> None:
+    """Unpack files and folders, and refuse all else: with no links, nothing can land outside `folder`."""
+    room = MAX_BYTES
+    try:
+        with tarfile.open(fileobj=archive, mode="r|*") as tar:
+            for count, member in enumerate(tar, 1):
+                if (room := room - member.size) < 0 or count > MAX_MEMBERS:
+                    raise InputError(
+                        f"the archive holds more than {MAX_BYTES >> 20} MB or {MAX_MEMBERS} files"
+                    )
+                _extract(tar, member, folder)
+    except (tarfile.TarError, EOFError, FileExistsError, IsADirectoryError, NotADirectoryError) as error:
+        raise InputError(f"the archive is damaged: {error}") from error
+
+
+def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, folder: Path) -> None:
+    if member.isdir() and member.name == ".":
+        return
+    if not is_relative_name(member.name):
+        raise InputError(f"the archive's member {member.name!r} lies outside its folder")
+    path = folder / member.name
+    if member.isdir():
+        path.mkdir(parents=True, exist_ok=True)
+    elif member.isfile() and (content := tar.extractfile(member)):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("wb") as file:
+            shutil.copyfileobj(content, file)
+        path.chmod(_plain_mode(member.mode))
+    else:
+        raise InputError(f"the archive's member {member.name!r} is neither a file nor a folder")
+
+
+def _add_file(tar: tarfile.TarFile, name: str, data: bytes, mode: int) -> None:
+    member = tarfile.TarInfo(name)
+    member.size, member.mode = len(data), _plain_mode(mode)
+    tar.addfile(member, io.BytesIO(data))
+
+
+def _plain_mode(mode: int) -> int:
+    return 0o755 if mode & stat.S_IXUSR else 0o644

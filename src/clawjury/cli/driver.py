@@ -1,0 +1,123 @@
+"""Takes a job through the local services, showing its progress, and ends with its report."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+
+from clawjury import doctor, local
+from clawjury import spec as specs
+from clawjury.cli import terminal
+from clawjury.cli.progress import JobProgress
+from clawjury.client import Client
+from clawjury.errors import ClawjuryError, InputError, MachineError
+from clawjury.jobs import JobFolder
+from clawjury.report import Report
+from clawjury.suites import Suite
+from clawjury.suites.suite import is_unguarded
+from clawjury.v1.job_pb2 import JobSpec
+
+DONE, UNSCORED, INTERRUPTED = 0, 3, 130
+
+
+def run(
+    suite: Suite, spec: JobSpec, output: Path | None, concurrency: int, *, dry_run: bool, as_json: bool
+) -> int:
+    secrets = _secrets(spec)
+    specs.check(spec)
+    specs.check_size(spec, len(suite.tasks))
+    specs.check_secrets(spec, secrets)
+    path = output or _new_folder(suite.name)
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise InputError(f"{path} exists and is not empty; `clawjury resume` continues a job")
+    asyncio.run(doctor.require(browser=any(task.HasField("browser") for task in suite.tasks)))
+    unguarded, total = sum(map(is_unguarded, suite.tasks)), len(suite.tasks)
+    if unguarded and spec.allow_unguarded:
+        terminal.say(
+            f"Running {unguarded} of {total} tasks with no rule: their final requests reach the sites."
+        )
+    elif unguarded:
+        terminal.say(
+            f"Left out {unguarded} of {total} tasks: with no rule, they could place real orders."
+            " --allow-unguarded runs them."
+        )
+    if dry_run:
+        left_out = 0 if spec.allow_unguarded else unguarded
+        trials = (total - left_out) * spec.attempts
+        if as_json:
+            terminal.print_json(
+                {"tasks": [task.id for task in suite.tasks], "left_out": left_out, "trials": trials}
+            )
+        else:
+            print(f"Ready to run {trials} trials of {total - left_out} tasks. Nothing was run.")
+        return DONE
+    return _conclude(path, asyncio.run(_drive(path, concurrency, secrets, (suite, spec))), as_json)
+
+
+def resume(path: Path, concurrency: int, *, as_json: bool) -> int:
+    folder = JobFolder(path)
+    asyncio.run(
+        doctor.require(browser=any(folder.task(task.digest).HasField("browser") for task in folder.job.tasks))
+    )
+    return _conclude(path, asyncio.run(_drive(path, concurrency, _secrets(folder.job.spec), None)), as_json)
+
+
+def _secrets(spec: JobSpec) -> dict[str, str]:
+    return {name: os.environ[name] for name in spec.secret_names if name in os.environ}
+
+
+def _new_folder(suite: str) -> Path:
+    stem = f"{datetime.now():%Y%m%d-%H%M%S}-{suite}"
+    return next(
+        path for n in count(1) if not (path := Path("jobs", stem + (f"-{n}" if n > 1 else ""))).exists()
+    )
+
+
+async def _drive(
+    path: Path, concurrency: int, secrets: Mapping[str, str], new: tuple[Suite, JobSpec] | None
+) -> int:
+    interrupted = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, interrupted.set)
+    real = path.resolve()
+    async with local.services(real.parent) as client:
+        if new:
+            await client.create_job(real.name, *new)
+        plan = await client.run_job(real.name, concurrency=concurrency, secrets=secrets)
+        terminal.say(
+            f"Running {plan.remaining} of {plan.planned} trials, {plan.concurrency} at a time, into {path}"
+        )
+        cancelling = asyncio.create_task(_cancel_when(interrupted, client, real.name))
+        try:
+            with JobProgress(plan.remaining) as progress:
+                async for event in client.watch_job(real.name):
+                    progress.show(event)
+                    if event.ended.error:
+                        raise MachineError(event.ended.error)
+        except MachineError as error:
+            terminal.complain(str(error))
+            return UNSCORED
+        finally:
+            cancelling.cancel()
+    return DONE if event.ended.complete else INTERRUPTED
+
+
+async def _cancel_when(interrupted: asyncio.Event, client: Client, name: str) -> None:
+    await interrupted.wait()
+    terminal.say("Stopping, and sealing what there is. Press Ctrl-C again to leave at once.")
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    with suppress(ClawjuryError):
+        await client.cancel_job(name)
+
+
+def _conclude(path: Path, status: int, as_json: bool) -> int:
+    report = Report.of(path)
+    terminal.show_reports([report], as_json)
+    if status != DONE or report.summary["unscored_through_failure"]:
+        terminal.say(f"To run the trials that have no score: clawjury resume {path}")
+        return status or UNSCORED
+    return DONE

@@ -1,0 +1,45 @@
+"""Options that several verbs share."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def _use_signing_key(path: Path | None) -> None:
+    if path:
+        from clawjury import keys
+
+        os.environ[keys.KEY_FILE_VARIABLE] = str(path.absolute())
+        os.environ.pop(keys.KEY_VARIABLE, None)
+
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
+JobPath = Annotated[Path, typer.Argument(metavar="JOB", help="A job's folder.")]
+SuiteSource = Annotated[str, typer.Argument(metavar="SUITE", help="demo, a task, or a folder of tasks.")]
+Include = Annotated[
+    list[str] | None,
+    typer.Option("--include", "-i", metavar="GLOB", help="Only tasks whose id matches. Repeatable."),
+]
+Output = Annotated[
+    Path | None,
+    typer.Option("--output", "-o", metavar="JOB", help="The job's folder. Default: a new one in ./jobs."),
+]
+Concurrency = Annotated[
+    int | None,
+    typer.Option(
+        "--concurrency",
+        "-n",
+        min=1,
+        max=10_000,
+        metavar="N",
+        help="Trials at once. Default: what suits the machine.",
+    ),
+]
+SigningKey = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", callback=_use_signing_key, help="An Ed25519 private key in PEM. Default: this user's."
+    ),
+]

@@ -1,0 +1,133 @@
+"""`demo`, `run` and `resume`."""
+
+import os
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from clawjury.cli.options import AsJson, Concurrency, Include, JobPath, Output, SigningKey, SuiteSource
+from clawjury.errors import InputError
+
+app = typer.Typer()
+
+
+def _repeatable(metavar: str, help: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(metavar=metavar, help=f"{help} Repeatable.")
+    return option
+
+
+def _seconds(help: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(metavar="SECONDS", min=0.001, max=7 * 24 * 3600, help=help)
+    return option
+
+
+@app.command()
+def demo(output: Output = None, concurrency: Concurrency = None, as_json: AsJson = False) -> None:
+    """Run the bundled suite with its reference agent. Needs no key and no internet."""
+    run("demo", agent="oracle", output=output, concurrency=concurrency, as_json=as_json)
+
+
+@app.command()
+def run(
+    source: SuiteSource,
+    agent: Annotated[
+        str | None, typer.Option("--agent", "-a", metavar="AGENT", help="oracle or nop.")
+    ] = None,
+    agent_cmd: Annotated[
+        str | None, typer.Option(metavar="SHELL", help="Your agent, as a shell command.")
+    ] = None,
+    attempts: Annotated[
+        int, typer.Option("--attempts", "-k", min=1, max=10**6, metavar="N", help="Trials for each task.")
+    ] = 1,
+    concurrency: Concurrency = None,
+    include: Include = None,
+    output: Output = None,
+    time_limit: Annotated[float | None, _seconds("Replaces each task's own limit.")] = None,
+    idle_limit: Annotated[
+        float | None, _seconds("Ends a trial that long without an action. Default: 300.")
+    ] = None,
+    retries: Annotated[
+        int, typer.Option(min=0, max=100, metavar="N", help="Reruns after a browser or service dies.")
+    ] = 1,
+    mount: Annotated[list[Path] | None, _repeatable("PATH", "Show this to the agent, read-only.")] = None,
+    secret: Annotated[
+        list[str] | None, _repeatable("NAME", "Give the agent this variable, and mask its value.")
+    ] = None,
+    allow_host: Annotated[
+        list[str] | None, _repeatable("HOST", "Let the browser reach this private host.")
+    ] = None,
+    map_host: Annotated[
+        list[str] | None, _repeatable("HOST=ADDR:PORT", "Send HOST's requests to a stand-in.")
+    ] = None,
+    ca_cert: Annotated[
+        list[Path] | None, _repeatable("FILE", "Have the browser trust this authority.")
+    ] = None,
+    allow_unguarded: Annotated[
+        bool,
+        typer.Option("--allow-unguarded", help="Run tasks that have no rule. They can place real orders."),
+    ] = False,
+    no_judge: Annotated[
+        bool, typer.Option("--no-judge", help="Score browser tasks by interception alone.")
+    ] = False,
+    backend: Annotated[Literal["local"], typer.Option(help="Where trials run.")] = "local",
+    signing_key: SigningKey = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check everything and run nothing.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run an agent on a suite."""
+    from clawjury.cli import driver
+    from clawjury.suites import load_suite
+    from clawjury.v1.job_pb2 import AgentSpec, JobSpec, NetworkPolicy
+
+    suite = load_suite(source).select(include or [])
+    if bool(agent) == bool(agent_cmd):
+        raise InputError("name one agent: -a oracle, -a nop, or --agent-cmd 'SHELL'")
+    spec = JobSpec(
+        agent=AgentSpec(command=agent_cmd) if agent_cmd else AgentSpec(name=agent or ""),
+        attempts=attempts,
+        time_limit=timedelta(seconds=time_limit) if time_limit else None,  # type: ignore[arg-type]
+        idle_limit=timedelta(seconds=idle_limit) if idle_limit else None,  # type: ignore[arg-type]
+        retries=retries,
+        allow_unguarded=allow_unguarded,
+        network=NetworkPolicy(
+            allowed_hosts=allow_host,
+            mapped_hosts=dict(map(_split_mapping, map_host or [])),
+            ca_certificates=map(_read_authority, ca_cert or []),
+        ),
+        secret_names=secret,
+    )
+    spec.agent.mounts.extend(map(os.path.abspath, mount or []))
+    raise typer.Exit(driver.run(suite, spec, output, concurrency or 0, dry_run=dry_run, as_json=as_json))
+
+
+@app.command()
+def resume(
+    job: JobPath, concurrency: Concurrency = None, signing_key: SigningKey = None, as_json: AsJson = False
+) -> None:
+    """Finish a job: run the trials that have no score yet, and no other."""
+    from clawjury.cli import driver
+
+    raise typer.Exit(driver.resume(job, concurrency or 0, as_json=as_json))
+
+
+def _split_mapping(text: str) -> tuple[str, str]:
+    host, _, target = text.partition("=")
+    if not target:
+        raise InputError(f"--map-host {text}: write HOST=ADDR:PORT")
+    return host, target
+
+
+def _read_authority(path: Path) -> str:
+    """Only the certificates are kept: the file may hold a private key too, and the job is shared."""
+    from cryptography.hazmat.primitives.serialization import Encoding
+
+    from clawjury.network import read_certificates
+
+    try:
+        return b"".join(
+            found.public_bytes(Encoding.PEM) for found in read_certificates(path.read_bytes())
+        ).decode()
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error

@@ -1,0 +1,93 @@
+"""Output for people and for programs. Text from tasks, agents and sites is never markup or a control code."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+if TYPE_CHECKING:
+    from clawjury.report import Report
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def plain(text: str) -> str:
+    return _CONTROL.sub("\ufffd", text)
+
+
+@cache
+def console(*, stderr: bool = False) -> Console:
+    stream = sys.stderr if stderr else sys.stdout
+    # A pipe has no width, and a cut name is of no use to whatever reads it.
+    return Console(
+        stderr=stderr, markup=False, highlight=False, emoji=False, width=None if stream.isatty() else 500
+    )
+
+
+def say(text: str) -> None:
+    print(plain(text), file=sys.stderr, flush=True)
+
+
+def complain(text: str) -> None:
+    say(f"error: {text}")
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> None:
+    table = Table(box=None, pad_edge=False)
+    for heading in headings:
+        table.add_column(heading, overflow="fold")
+    for row in rows:
+        table.add_row(*(plain(cell) if isinstance(cell, str) else cell for cell in row))
+    console().print(table)
+
+
+def score_text(trial: dict[str, Any]) -> Text:
+    if trial["score"] is None:
+        return Text("unscored", "yellow")
+    return Text(f"{trial['score']:.2f}", "green" if trial["passed"] else "red")
+
+
+def show_reports(reports: Sequence["Report"], as_json: bool) -> None:
+    from clawjury.report.html import write_html
+
+    for report in reports:
+        try:
+            page = str(write_html(report).absolute())
+        except OSError as error:
+            page = f"not written: {error}"
+        if not as_json:
+            _print_report(report, page)
+    if as_json:
+        print_json(reports[0].to_dict() if len(reports) == 1 else [report.to_dict() for report in reports])
+
+
+def _print_report(report: "Report", page: str) -> None:
+    rows = [
+        (
+            trial["task_id"],
+            str(trial["attempt"]),
+            score_text(trial),
+            trial["stop_reason"],
+            "" if trial["duration"] is None else f"{trial['duration']:.1f}",
+        )
+        for trial in report.trials
+    ]
+    print()
+    print_table(("Task", "Attempt", "Score", "Ended by", "Seconds"), rows)
+    print(f"\n{report.headline()}")
+    for cause, count in report.summary["unscored_by_cause"].items():
+        example = next(trial["detail"] for trial in report.trials if trial["stop_reason"] == cause)
+        print(plain(f"{count} unscored as {cause}: {example}"))
+    for caveat, count in report.summary["caveats"].items():
+        print(plain(f"{caveat} ({count} of {len(rows)} trials)"))
+    print(plain(f"Report: {page}"))

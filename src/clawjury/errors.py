@@ -1,0 +1,23 @@
+"""clawjury's exceptions.
+
+ClawjuryError
+├── InputError      a task, option or file that the user gave cannot be used
+├── MachineError    this machine lacks something, or a service or sandbox did not start
+└── EvidenceError   a seal or a receipt does not hold
+"""
+
+
+class ClawjuryError(Exception):
+    """An expected failure, whose message is meant for the user."""
+
+
+class InputError(ClawjuryError):
+    """A task, option or file that the user gave cannot be used."""
+
+
+class MachineError(ClawjuryError):
+    """This machine lacks something, or a service or sandbox did not start."""
+
+
+class EvidenceError(ClawjuryError):
+    """A seal or a receipt does not hold."""

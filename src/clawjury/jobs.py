@@ -1,0 +1,101 @@
+"""The layout of a job's folder, and reading it. Only the orchestrator writes it."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from google.protobuf.message import Message
+
+from clawjury import protojson
+from clawjury.errors import InputError
+from clawjury.v1.job_pb2 import Job
+from clawjury.v1.task_pb2 import Task
+from clawjury.v1.trial_pb2 import TrialId, Verdict
+
+M = TypeVar("M", bound=Message)
+
+FORMAT_VERSION = 1
+PLAN = "job.json"
+MANIFEST = "manifest.json"
+RESULT = "result.json"
+SEAL = "seal.json"
+REPORT = "report"
+
+
+def trial_path(trial: TrialId) -> str:
+    return f"trials/{trial.task_id}/{trial.attempt}" + (f"-retry{trial.retry}" if trial.retry else "")
+
+
+def verdict_path(number: int) -> str:
+    """Relative to the trial's folder."""
+    return f"verdicts/{number}"
+
+
+def seal_path(number: int) -> str:
+    return f"seals/{number}.json"
+
+
+def input_path(digest: str) -> str:
+    return f"inputs/{digest}"
+
+
+def with_retry(trial: TrialId, retry: int) -> TrialId:
+    copy = TrialId()
+    copy.CopyFrom(trial)
+    copy.retry = retry
+    return copy
+
+
+class JobFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        if not os.path.isfile(path / PLAN):
+            raise InputError(f"{path}: not a job (it has no {PLAN})")
+        self.job = self.read(PLAN, Job)
+        if self.job.format_version != FORMAT_VERSION:
+            raise InputError(f"{path / PLAN}: format {self.job.format_version} needs a newer clawjury")
+
+    def read(self, name: str, kind: type[M]) -> M:
+        try:
+            return protojson.loads((self.path / name).read_bytes(), kind)
+        except (OSError, ValueError) as error:
+            raise InputError(f"{self.path / name}: {error}") from error
+
+    def task(self, digest: str) -> Task:
+        return self.read(input_path(digest), Task)
+
+    def planned(self) -> Iterator[TrialId]:
+        """Attempts are interleaved, so that a job cut short still covers its suite."""
+        for attempt in range(1, self.job.spec.attempts + 1):
+            for task in self.job.tasks:
+                yield TrialId(job_id=self.job.id, task_id=task.id, task_digest=task.digest, attempt=attempt)
+
+    def runs(self, planned: TrialId) -> list[TrialId]:
+        """The first run of an attempt and its retries, as far as they have begun."""
+        runs: list[TrialId] = []
+        while (self.path / trial_path(run := with_retry(planned, len(runs)))).is_dir():
+            runs.append(run)
+        return runs
+
+    def verdict_folders(self, run: TrialId) -> list[str]:
+        """A verdict exists once its seal does."""
+        folders: list[str] = []
+        while (
+            self.path / (folder := f"{trial_path(run)}/{verdict_path(len(folders) + 1)}") / SEAL
+        ).is_file():
+            folders.append(folder)
+        return folders
+
+    def verdict(self, planned: TrialId) -> Verdict | None:
+        """The verdict that counts for an attempt: the last one of its last graded run."""
+        for run in reversed(self.runs(planned)):
+            if folders := self.verdict_folders(run):
+                return self.read(f"{folders[-1]}/{RESULT}", Verdict)
+        return None
+
+    def seal_count(self) -> int:
+        count = 0
+        while (self.path / seal_path(count)).is_file():
+            count += 1
+        return count

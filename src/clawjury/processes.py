@@ -1,0 +1,69 @@
+"""Child processes, awaited through descriptors. asyncio's own would fork gRPC's threads."""
+
+import asyncio
+import os
+import subprocess
+import sys
+from collections.abc import Mapping
+from typing import IO
+
+from clawjury.errors import MachineError
+
+STOP_SECONDS = 20
+
+
+async def readable(descriptor: int) -> None:
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(descriptor, ready.set)
+    try:
+        await ready.wait()
+    finally:
+        loop.remove_reader(descriptor)
+
+
+async def exit_status(process: subprocess.Popen[bytes]) -> int:
+    if process.returncode is None:
+        descriptor = os.pidfd_open(process.pid)
+        try:
+            await readable(descriptor)
+        finally:
+            os.close(descriptor)
+    return process.wait()
+
+
+async def stream_of(pipe: IO[bytes]) -> asyncio.StreamReader:
+    reader = asyncio.StreamReader()
+    await asyncio.get_running_loop().connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), pipe)
+    return reader
+
+
+class Child:
+    """One of clawjury's services as a child, which ends when this process does."""
+
+    def __init__(self, service: str, *arguments: str, environment: Mapping[str, str] | None = None) -> None:
+        self._service = service
+        # -P, so that no file in the user's folder can stand in for a module of the judge.
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", f"clawjury_{service}", "--child", *arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=environment,
+            # Out of the terminal's reach: on Ctrl-C the services still have a job to seal.
+            start_new_session=True,
+        )
+
+    async def ready(self) -> None:
+        assert self.process.stdout
+        await readable(self.process.stdout.fileno())
+        with self.process.stdout as output:
+            if not output.readline():
+                raise MachineError(f"the {self._service} did not start")
+
+    async def stop(self) -> None:
+        assert self.process.stdin
+        self.process.stdin.close()
+        try:
+            await asyncio.wait_for(exit_status(self.process), STOP_SECONDS)
+        except TimeoutError:
+            self.process.kill()
+            await exit_status(self.process)

@@ -1,0 +1,132 @@
+"""Checks a job's folder against its seals, offline."""
+
+import os
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from clawjury import jobs, protojson
+from clawjury.digests import digest_of, digest_of_file
+from clawjury.errors import EvidenceError, InputError
+from clawjury.seals import JOB_SEAL, VERDICT_SEAL, Seal, open_seal
+
+
+@dataclass
+class Verification:
+    key: str | None  # The key that was trusted.
+    complete: bool = False  # Whether the last seal gives every planned trial a verdict.
+    verdicts: int = 0
+    files: int = 0
+    problems: list[str] = field(default_factory=list)
+    unsealed: list[str] = field(default_factory=list)  # Files that no seal covers.
+
+
+def verify_job(path: Path, key: str | None = None, *, in_progress: bool = False) -> Verification:
+    """Check against `key`, or else against the key that signed the plan.
+
+    With `in_progress`, verdicts newer than the job's last seal are checked too and count as sealed.
+    """
+    if not os.path.lexists(path / jobs.PLAN) and not (path / "seals").is_dir():
+        raise InputError(f"{path}: not a job (it has no {jobs.PLAN})")
+    verifier = _Verifier(path, Verification(key))
+    try:
+        verifier.check_seals(in_progress)
+        verifier.check_files()
+    except (EvidenceError, InputError) as error:
+        verifier.found.problems.append(str(error))
+    return verifier.found
+
+
+class _Verifier:
+    def __init__(self, path: Path, found: Verification) -> None:
+        self.path, self.found = path, found
+        # Only names from this walk are ever opened, so a seal cannot send us outside the job.
+        self.present = dict(_walk(path, ""))
+        self.expected: dict[str, str] = {}
+
+    def check_seals(self, in_progress: bool) -> None:
+        chain = [self._open(jobs.seal_path(0), JOB_SEAL)]
+        if digest_of(self._read(jobs.PLAN)) != chain[0].digests.get(jobs.PLAN):
+            raise EvidenceError(f"{jobs.PLAN}: changed since it was sealed")
+        folder = jobs.JobFolder(self.path)
+        while jobs.seal_path(len(chain)) in self.present:
+            chain.append(self._open(jobs.seal_path(len(chain)), JOB_SEAL))
+        for number, seal in enumerate(chain):
+            is_linked = number == 0 or jobs.seal_path(number - 1) in seal.digests
+            if (
+                seal.claims.get("job_id") != folder.job.id
+                or seal.claims.get("number") != number
+                or not is_linked
+            ):
+                raise EvidenceError(f"{jobs.seal_path(number)}: belongs to another job or place")
+            self._expect(seal, "")
+        self.expected |= {jobs.input_path(digest): digest for digest in folder.job.input_digests}
+        self.found.complete = chain[-1].claims.get("complete") is True
+        for planned in folder.planned():
+            before = self.found.verdicts
+            for run in folder.runs(planned):
+                for number, verdict in enumerate(folder.verdict_folders(run), 1):
+                    if in_progress or f"{verdict}/{jobs.SEAL}" in chain[-1].digests:
+                        claims = {"trial": protojson.to_dict(run, sparse=True), "number": number}
+                        self._check_verdict(f"{verdict}/{jobs.SEAL}", claims, jobs.trial_path(run))
+            if self.found.complete and self.found.verdicts == before:
+                self.found.problems.append(f"{jobs.trial_path(planned)}: planned, but has no valid verdict")
+
+    def check_files(self) -> None:
+        def problem_with(name: str) -> str | None:
+            if not self.present.get(name):
+                return f"{name}: missing, or not a plain file"
+            try:
+                is_same = digest_of_file(self.path / name) == self.expected[name]
+            except OSError as error:
+                return f"{name}: {error.strerror}"
+            return None if is_same else f"{name}: changed since it was sealed"
+
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            self.found.problems += filter(None, pool.map(problem_with, sorted(self.expected)))
+        self.found.files = len(self.expected)
+        self.found.unsealed = sorted(self.present.keys() - self.expected.keys())
+
+    def _check_verdict(self, name: str, claims: dict[str, object], trial_folder: str) -> None:
+        try:
+            seal = self._open(name, VERDICT_SEAL)
+            if seal.claims != claims:
+                raise EvidenceError(f"{name}: belongs to another trial")
+        except EvidenceError as error:
+            self.found.problems.append(str(error))
+        else:
+            self._expect(seal, f"{trial_folder}/")
+            self.found.verdicts += 1
+
+    def _expect(self, seal: Seal, prefix: str) -> None:
+        for name, digest in seal.digests.items():
+            if self.expected.setdefault(f"{prefix}{name}", digest) != digest:
+                self.found.problems.append(f"{prefix}{name}: changed since it was sealed")
+
+    def _read(self, name: str) -> bytes:
+        if not self.present.get(name):
+            raise EvidenceError(f"{name}: missing, or not a plain file")
+        return (self.path / name).read_bytes()
+
+    def _open(self, name: str, kind: str) -> Seal:
+        data = self._read(name)
+        try:
+            seal, signer = open_seal(data, kind)
+        except EvidenceError as error:
+            raise EvidenceError(f"{name}: {error}") from error
+        self.found.key = self.found.key or signer
+        if signer != self.found.key:
+            raise EvidenceError(f"{name}: signed by another key, {signer}")
+        self.expected.setdefault(name, digest_of(data))
+        return seal
+
+
+def _walk(folder: Path, prefix: str) -> Iterator[tuple[str, bool]]:
+    """Every name below a job but its report's, and whether it is a plain file."""
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if not entry.is_dir(follow_symlinks=False):
+                yield prefix + entry.name, entry.is_file(follow_symlinks=False)
+            elif prefix + entry.name != jobs.REPORT:
+                yield from _walk(Path(entry.path), f"{prefix}{entry.name}/")

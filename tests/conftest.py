@@ -1,0 +1,29 @@
+import os
+import tempfile
+
+import pytest
+from hypothesis import settings
+
+from tests.support import isolation, prepare
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        return
+    prepare.with_network()
+    isolation.leave_the_network()
+    for name in list(os.environ):
+        if name.startswith(("OTEL_", "CLAWBENCH_", "CLAWJURY_SIGNING")) or name.lower().endswith("_proxy"):
+            del os.environ[name]
+    # The tests sign with a key of their own.
+    settings_folder = tempfile.TemporaryDirectory()
+    config.add_cleanup(settings_folder.cleanup)
+    os.environ["XDG_CONFIG_HOME"] = settings_folder.name
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
