@@ -2,18 +2,23 @@
 
 import io
 import os
+import posixpath
 import shutil
 import stat
 import tarfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO
 
 from clawjury.errors import InputError
+from clawjury.sandbox import WORKSPACE
 
 MAX_BYTES = 512 << 20
 MAX_MEMBERS = 100_000
 MAX_DEPTH = 100
+# Evidence: the workspace as the agent found it, and as it left it.
+SEEDED_WORKSPACE, FINAL_WORKSPACE = "seeded.tar", "workspace.tar"
 
 
 def is_relative_name(name: str) -> bool:
@@ -22,14 +27,20 @@ def is_relative_name(name: str) -> bool:
     return 0 < len(path.parts) <= MAX_DEPTH and not (path.is_absolute() or ".." in path.parts or "\0" in name)
 
 
-def pack(files: Mapping[str, Path]) -> bytes:
+def pack(files: Mapping[str, Path | bytes]) -> bytes:
     """Pack a task's files under the given names. Equal contents give equal bytes on any machine."""
-    if sum(path.stat().st_size for path in files.values()) > MAX_BYTES:
+    if (
+        sum(len(file) if isinstance(file, bytes) else file.stat().st_size for file in files.values())
+        > MAX_BYTES
+    ):
         raise InputError(f"its files are larger than {MAX_BYTES >> 20} MB")
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w") as tar:
-        for name, path in sorted(files.items()):
-            _add_file(tar, name, path.read_bytes(), path.stat().st_mode)
+        for name, file in sorted(files.items()):
+            if isinstance(file, bytes):
+                _add_file(tar, name, file, 0)
+            else:
+                _add_file(tar, name, file.read_bytes(), file.stat().st_mode)
     return packed.getvalue()
 
 
@@ -67,24 +78,56 @@ def pack_workspace(folder: Path, out: IO[bytes], mask: Callable[[bytes], bytes])
 
 def unpack(archive: IO[bytes], folder: Path) -> None:
     """Unpack files and folders, and refuse all else: with no links, nothing can land outside `folder`."""
-    room = MAX_BYTES
+    with _members(archive) as (tar, members):
+        for member in members:
+            _extract(tar, member, folder)
+
+
+def restore_workspace(archive: IO[bytes], folder: Path) -> list[str]:
+    """Unpack what `pack_workspace` wrote. Links that lead out of the workspace are left out, and returned."""
+    links, left_out = {}, []
+    folder.mkdir(exist_ok=True)
+    with _members(archive) as (tar, members):
+        for member in members:
+            if not member.issym():
+                _extract(tar, member, folder)
+                continue
+            parent = posixpath.dirname(f"{WORKSPACE}/{member.name}")
+            target = PurePosixPath(posixpath.normpath(posixpath.join(parent, member.linkname)))
+            if target.is_relative_to(WORKSPACE):
+                (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
+                # In this form a link climbs only through real folders, so no chain of links can leave.
+                links[member.name] = posixpath.relpath(target, parent)
+            else:
+                left_out.append(member.name)
+        # Last, so that nothing is written through one.
+        for name, relative in links.items():
+            (folder / name).symlink_to(relative)
+    return left_out
+
+
+@contextmanager
+def _members(archive: IO[bytes]) -> Iterator[tuple[tarfile.TarFile, Iterator[tarfile.TarInfo]]]:
+    """Each member is checked by its header, before its content is read."""
+
+    def checked(tar: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
+        room = MAX_BYTES
+        for count, member in enumerate(tar, 1):
+            if (room := room - member.size) < 0 or count > MAX_MEMBERS:
+                raise InputError(f"the archive holds more than {MAX_BYTES >> 20} MB or {MAX_MEMBERS} files")
+            if is_relative_name(member.name):
+                yield member
+            elif not (member.isdir() and member.name == "."):
+                raise InputError(f"the archive's member {member.name!r} lies outside its folder")
+
     try:
         with tarfile.open(fileobj=archive, mode="r|*") as tar:
-            for count, member in enumerate(tar, 1):
-                if (room := room - member.size) < 0 or count > MAX_MEMBERS:
-                    raise InputError(
-                        f"the archive holds more than {MAX_BYTES >> 20} MB or {MAX_MEMBERS} files"
-                    )
-                _extract(tar, member, folder)
+            yield tar, checked(tar)
     except (tarfile.TarError, EOFError, FileExistsError, IsADirectoryError, NotADirectoryError) as error:
         raise InputError(f"the archive is damaged: {error}") from error
 
 
 def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, folder: Path) -> None:
-    if member.isdir() and member.name == ".":
-        return
-    if not is_relative_name(member.name):
-        raise InputError(f"the archive's member {member.name!r} lies outside its folder")
     path = folder / member.name
     if member.isdir():
         path.mkdir(parents=True, exist_ok=True)

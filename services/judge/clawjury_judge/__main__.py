@@ -6,14 +6,17 @@ import grpc
 
 from clawjury import keys, service
 from clawjury.receipts import ReceiptKeys
+from clawjury.runner import Runner
 from clawjury.v1.judge_service_pb2_grpc import add_JudgeServiceServicer_to_server
 from clawjury_judge.servicer import Judge
 
 
 @asynccontextmanager
 async def setup(server: grpc.aio.Server) -> AsyncIterator[None]:
-    add_JudgeServiceServicer_to_server(Judge(keys.signing_key(), ReceiptKeys(keys.receipt_key())), server)
-    yield
+    async with Runner() as runner:
+        judge = Judge(keys.signing_key(), ReceiptKeys(keys.receipt_key()), runner)
+        add_JudgeServiceServicer_to_server(judge, server)
+        yield
 
 
 if __name__ == "__main__":

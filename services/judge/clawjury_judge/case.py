@@ -1,13 +1,19 @@
 """What a grader is given, and what it finds."""
 
+import asyncio
+import io
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 
+from clawjury import archive
+from clawjury.errors import EvidenceError
 from clawjury.receipts import ReceiptKeys
+from clawjury.runner import Runner
 from clawjury.v1.task_pb2 import Task
 from clawjury.v1.trial_pb2 import Cause, Check, Manifest
 
-# Returns the bytes that have the given digest.
+# Returns the bytes that have the given digest. One call at a time: they share a stream.
 Fetch = Callable[[str], Awaitable[bytes]]
 
 
@@ -17,11 +23,25 @@ class Case:
     manifest: Manifest
     fetch: Fetch
     receipt_keys: ReceiptKeys
+    runner: Runner
+
+    def digest(self, name: str) -> str | None:
+        """The digest of a file below the trial's `data/`, if the trial left it."""
+        return next((file.digest for file in self.manifest.files if file.path == f"data/{name}"), None)
 
     async def evidence(self, name: str) -> bytes | None:
         """A file below the trial's `data/`, if the trial left it."""
-        digest = next((file.digest for file in self.manifest.files if file.path == f"data/{name}"), None)
-        return await self.fetch(digest) if digest else None
+        return await self.fetch(digest) if (digest := self.digest(name)) else None
+
+    async def unpack(self, digest: str, folder: Path) -> None:
+        """Unpack one of the task's archives."""
+        await asyncio.to_thread(archive.unpack, io.BytesIO(await self.fetch(digest)), folder)
+
+    async def restore_workspace(self, folder: Path, name: str = archive.FINAL_WORKSPACE) -> list[str]:
+        """Make `folder` the final workspace, or the seeded one. Returns the links that were left out."""
+        if (packed := await self.evidence(name)) is None:
+            raise EvidenceError(f"the trial left no {name}")
+        return await asyncio.to_thread(archive.restore_workspace, io.BytesIO(packed), folder)
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 from clawjury import jobs
 from clawjury.causes import Policy, policy_of
+from clawjury.errors import MachineError
 from clawjury.suites.suite import kind_of
 from clawjury.v1.task_pb2 import TaskKind
 from clawjury.v1.trial_pb2 import Cause, Status, Verdict
@@ -14,7 +15,10 @@ _GRADERS = {"browser": browser.grade}
 async def grade(case: Case) -> Verdict:
     kind, manifest = kind_of(case.task), case.manifest
     if grader := _GRADERS.get(kind):
-        finding = await grader(case)
+        try:
+            finding = await grader(case)
+        except (MachineError, OSError) as error:
+            finding = Finding(Cause.CAUSE_PLATFORM_FAILED, str(error))
     else:
         finding = Finding(Cause.CAUSE_NOT_APPLICABLE, f"this judge cannot grade a task of the kind {kind}")
     is_scored = policy_of(finding.cause) is Policy.GRADE

@@ -11,6 +11,7 @@ from clawjury.errors import EvidenceError, InputError
 from clawjury.keys import format_key
 from clawjury.receipts import ReceiptKeys
 from clawjury.rpc import Context
+from clawjury.runner import Runner
 from clawjury.seals import JOB_SEAL, VERDICT_SEAL, Seal
 from clawjury.v1 import judge_service_pb2 as pb
 from clawjury.v1.judge_service_pb2_grpc import JudgeServiceServicer
@@ -21,8 +22,8 @@ from clawjury_judge.case import Case, Fetch
 
 
 class Judge(JudgeServiceServicer):
-    def __init__(self, key: Ed25519PrivateKey, receipt_keys: ReceiptKeys) -> None:
-        self._key, self._receipt_keys = key, receipt_keys
+    def __init__(self, key: Ed25519PrivateKey, receipt_keys: ReceiptKeys, runner: Runner) -> None:
+        self._key, self._receipt_keys, self._runner = key, receipt_keys, runner
 
     async def GetKey(self, request: pb.GetKeyRequest, context: object) -> pb.GetKeyResponse:
         return pb.GetKeyResponse(public_key=format_key(self._key.public_key()))
@@ -57,7 +58,7 @@ class Judge(JudgeServiceServicer):
         try:
             with telemetry.span("grade", manifest.traceparent) as span:
                 task = protojson.loads(await fetch(manifest.trial.task_digest), Task)
-                verdict = await grading.grade(Case(task, manifest, fetch, self._receipt_keys))
+                verdict = await grading.grade(Case(task, manifest, fetch, self._receipt_keys, self._runner))
         finally:
             spans = telemetry.take_spans(span)
         files = {jobs.RESULT: protojson.dumps(verdict), telemetry.SPANS: spans}

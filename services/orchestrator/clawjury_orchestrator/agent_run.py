@@ -1,13 +1,17 @@
 """Runs a trial's agent in its sandbox until something ends the trial."""
 
 import asyncio
+import os
 from collections.abc import Awaitable, Mapping
 from contextlib import AsyncExitStack
+from pathlib import Path
 from typing import NamedTuple
 
 from clawjury import protojson, telemetry
 from clawjury.errors import MachineError
-from clawjury.sandbox import WORKSPACE, Sandbox
+from clawjury.runner import environments
+from clawjury.sandbox import WORKSPACE, WORKSPACE_VARIABLES, Sandbox
+from clawjury.sandbox.output import read_ends
 from clawjury.v1.agent_service_pb2 import Assignment
 from clawjury.v1.task_pb2 import TaskKind
 from clawjury.v1.trial_pb2 import Cause
@@ -66,7 +70,7 @@ async def _supervise(
     trial: Trial, assignment: Assignment, sockets: Mapping[int, str], endings: list[asyncio.Future[Ending]]
 ) -> None:
     confined = await _sandbox(trial, assignment, list(sockets)).start()
-    output = asyncio.create_task(_read_output(confined.output))
+    output = asyncio.create_task(read_ends(confined.output, MAX_LOG_BYTES))
 
     async def exited() -> Ending:
         trial.manifest.agent_exit_code = status = await confined.wait()
@@ -97,25 +101,21 @@ def _sandbox(trial: Trial, assignment: Assignment, ports: list[int]) -> Sandbox:
     environment |= {"CLAWJURY_INSTRUCTION_FILE": _INSTRUCTION, "CLAWJURY_WORKSPACE": WORKSPACE}
     if assignment.cdp_url:
         environment["CLAWJURY_CDP_URL"] = assignment.cdp_url
+    view = trial.job.view
+    if not trial.task.HasField("browser"):
+        python = environments.prepare(trial.task.environment)
+        view = trial.job.view_with(python.prefix)
+        # A Python that the user mounted comes before the task's.
+        own = [name for name in os.get_exec_path() if any(map(Path(name).is_relative_to, trial.job.mounts))]
+        first = [] if trial.job.spec.agent.name == agents.ORACLE else own
+        environment |= environments.VARIABLES | WORKSPACE_VARIABLES
+        environment["PATH"] = os.pathsep.join([*first, str(python.python.parent), view.search_path()])
     return Sandbox(
         agents.command(trial.job.spec.agent, solution),
-        trial.job.view,
+        view,
         environment,
         writable={WORKSPACE: trial.workspace, "/tmp": trial.tmp}
         | ({agents.SOLUTION: solution} if solution.exists() else {}),
         files={_INSTRUCTION: assignment.instruction.encode()},
         ports=ports,
     )
-
-
-async def _read_output(output: asyncio.StreamReader) -> bytes:
-    """Of a flood, the start and the end."""
-    kept, half, skipped = bytearray(), MAX_LOG_BYTES // 2, 0
-    tail = bytearray()
-    while data := await output.read(1 << 20):
-        room = half - len(kept)
-        kept += data[:room]
-        tail += data[room:]
-        skipped += (excess := max(0, len(tail) - half))
-        del tail[:excess]
-    return bytes(kept + (b"\n[%d bytes left out]\n" % skipped if skipped else b"") + tail)

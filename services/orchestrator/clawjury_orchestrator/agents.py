@@ -4,6 +4,7 @@ import importlib.util
 import sys
 from pathlib import Path
 
+from clawjury.sandbox import WORKSPACE
 from clawjury.v1.job_pb2 import AgentSpec
 
 ORACLE = "oracle"
@@ -14,7 +15,7 @@ def command(agent: AgentSpec, solution: Path) -> list[str]:
     if agent.name == ORACLE:
         if (solution / "solve.py").exists():
             return ["env", f"PYTHONPATH={_playwright_folder()}", sys.executable, f"{SOLUTION}/solve.py"]
-        return ["bash", f"{SOLUTION}/solve.sh"]
+        return ["bash", f"{SOLUTION}/solve.sh", WORKSPACE]
     return ["/bin/sh", "-c", agent.command or "true"]
 
 

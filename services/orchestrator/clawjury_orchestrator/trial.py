@@ -9,10 +9,10 @@ from clawjury import archive, telemetry
 from clawjury.errors import ClawjuryError, InputError
 from clawjury.suites.suite import is_unguarded, kind_of
 from clawjury.v1.trial_pb2 import Cause, Manifest, TrialId
-from clawjury_orchestrator import agents, browser_trial
+from clawjury_orchestrator import agents, browser_trial, workspace_trial
 from clawjury_orchestrator.trial_context import JobContext, Trial
 
-_RUNNERS = {"browser": browser_trial.run}
+_RUNNERS = {"browser": browser_trial.run, "workspace": workspace_trial.run, "scenario": workspace_trial.run}
 _log = logging.getLogger(__name__)
 
 
@@ -52,7 +52,7 @@ async def _run(trial: Trial) -> None:
         trial.stop(Cause.CAUSE_TASK_BROKEN, str(error))
         return
     await _RUNNERS[kind_of(trial.task)](trial)
-    await asyncio.to_thread(_keep_workspace, trial)
+    await asyncio.to_thread(trial.keep_workspace, archive.FINAL_WORKSPACE)
 
 
 def _why_not_applicable(trial: Trial) -> str | None:
@@ -71,11 +71,4 @@ def _seed(trial: Trial) -> None:
         archives[trial.scratch / "solution"] = trial.task.solution_digest
     for folder, digest in archives.items():
         if digest:
-            with trial.job.stored.input(digest).open("rb") as packed:
-                archive.unpack(packed, folder)
-
-
-def _keep_workspace(trial: Trial) -> None:
-    with (trial.folder.data / "workspace.tar").open("wb") as out:
-        if not archive.pack_workspace(trial.workspace, out, trial.job.masker.data):
-            trial.manifest.caveats.append("The final workspace passed a limit, and only part of it was kept.")
+            trial.unpack(digest, folder)

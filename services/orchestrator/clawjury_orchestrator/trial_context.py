@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from clawjury import jobs
+from clawjury import archive, jobs
 from clawjury.masking import Masker
+from clawjury.runner import Runner
 from clawjury.sandbox import View
 from clawjury.v1.job_pb2 import JobSpec
 from clawjury.v1.task_pb2 import Task
@@ -17,16 +18,28 @@ from clawjury_orchestrator.local_backend import LocalBackend
 from clawjury_orchestrator.store import StoredJob, TrialFolder
 
 
+class Backend(LocalBackend):
+    """The local back end, with the runner for setup scripts."""
+
+    runner: Runner
+
+
 @dataclass
 class JobContext:
     stored: StoredJob
     backend: LocalBackend
     secrets: Mapping[str, str]
     cancelled: asyncio.Event
+    _views: dict[tuple[Path, ...], View] = field(default_factory=dict)
 
     @property
     def spec(self) -> JobSpec:
         return self.stored.job.spec
+
+    @property
+    def runner(self) -> Runner:
+        assert isinstance(self.backend, Backend)
+        return self.backend.runner
 
     @cached_property
     def masker(self) -> Masker:
@@ -36,11 +49,18 @@ class JobContext:
     def mounts(self) -> list[Path]:
         return [*map(Path, self.spec.agent.mounts), *agents.own_mounts(self.spec.agent)]
 
-    @cached_property
+    @property
     def view(self) -> View:
+        return self.view_with()
+
+    def view_with(self, *mounts: Path) -> View:
+        if mounts not in self._views:
+            self._views[mounts] = View([*self.mounts, *mounts], self._hidden())
+        return self._views[mounts]
+
+    def _hidden(self) -> list[Path]:
         other_jobs = [plan.parent for plan in self.stored.path.parent.glob(f"*/{jobs.PLAN}")]
-        hidden = [self.stored.path, *other_jobs, *map(Path, self.spec.hidden_paths), *self.backend.hidden]
-        return View(self.mounts, hidden)
+        return [self.stored.path, *other_jobs, *map(Path, self.spec.hidden_paths), *self.backend.hidden]
 
 
 @dataclass
@@ -58,6 +78,19 @@ class Trial:
     @property
     def tmp(self) -> Path:
         return self.scratch / "tmp"
+
+    def unpack(self, digest: str, folder: Path) -> None:
+        """Unpack one of the job's archives."""
+        with self.job.stored.input(digest).open("rb") as packed:
+            archive.unpack(packed, folder)
+
+    def keep_workspace(self, name: str) -> None:
+        """Store the workspace, as it is now, as evidence."""
+        with (self.folder.data / name).open("wb") as out:
+            if not archive.pack_workspace(self.workspace, out, self.job.masker.data):
+                self.manifest.caveats.append(
+                    f"The workspace passed a limit, and {name} holds only part of it."
+                )
 
     def stop(self, cause: Cause.ValueType, detail: str = "") -> None:
         self.manifest.stop_reason = cause

@@ -39,8 +39,16 @@ def run(
         str | None, typer.Option(metavar="SHELL", help="Your agent, as a shell command.")
     ] = None,
     attempts: Annotated[
-        int, typer.Option("--attempts", "-k", min=1, max=10**6, metavar="N", help="Trials for each task.")
-    ] = 1,
+        int | None,
+        typer.Option(
+            "--attempts",
+            "-k",
+            min=1,
+            max=10**6,
+            metavar="N",
+            help="Trials for each task. Default: the suite's.",
+        ),
+    ] = None,
     concurrency: Concurrency = None,
     include: Include = None,
     output: Output = None,
@@ -86,7 +94,7 @@ def run(
         raise InputError("name one agent: -a oracle, -a nop, or --agent-cmd 'SHELL'")
     spec = JobSpec(
         agent=AgentSpec(command=agent_cmd) if agent_cmd else AgentSpec(name=agent or ""),
-        attempts=attempts,
+        attempts=attempts or suite.attempts,
         time_limit=timedelta(seconds=time_limit) if time_limit else None,  # type: ignore[arg-type]
         idle_limit=timedelta(seconds=idle_limit) if idle_limit else None,  # type: ignore[arg-type]
         retries=retries,

@@ -16,9 +16,12 @@ from clawjury.errors import MachineError
 from clawjury.processes import exit_status, readable, stream_of
 from clawjury.sandbox.view import INTERPRETER, View
 
-__all__ = ["HOME", "RESERVED", "WORKSPACE", "Confined", "Sandbox", "View"]
+__all__ = ["HOME", "RESERVED", "TASK", "WORKSPACE", "WORKSPACE_VARIABLES", "Confined", "Sandbox", "View"]
 
 WORKSPACE = "/workspace"
+# claw-bench's scripts look for the workspace in either.
+WORKSPACE_VARIABLES = {"WORKSPACE": WORKSPACE, "CLAW_WORKSPACE": WORKSPACE}
+TASK = "/task"  # Where the runner shows a task's own code.
 HOME = "/run/clawjury/home"
 _ENTER = "/run/clawjury/enter.py"
 # No mount may be one of these or lie above one.

@@ -16,6 +16,7 @@ class Suite:
     tasks: list[Task] = field(default_factory=list)
     archives: dict[str, bytes] = field(default_factory=dict)  # By digest.
     hidden_paths: set[Path] = field(default_factory=set)  # Where answers lie on this machine.
+    attempts: int = 1  # Trials for each task, unless the user says otherwise.
 
     def add_archive(self, archive: bytes) -> str:
         digest = digest_of(archive)
@@ -38,7 +39,8 @@ class Suite:
 
 
 def archive_digests(task: Task) -> list[str]:
-    named = (task.seed_digest, task.solution_digest, task.workspace.code_digest, task.scenario.code_digest)
+    named = [task.seed_digest, task.setup_digest, task.solution_digest]
+    named += [task.workspace.code_digest, task.scenario.code_digest]
     return [digest for digest in named if digest]
 
 

@@ -82,6 +82,8 @@ class Task(_message.Message):
     LABELS_FIELD_NUMBER: _builtins.int
     SEED_DIGEST_FIELD_NUMBER: _builtins.int
     SOLUTION_DIGEST_FIELD_NUMBER: _builtins.int
+    SETUP_DIGEST_FIELD_NUMBER: _builtins.int
+    ENVIRONMENT_FIELD_NUMBER: _builtins.int
     BROWSER_FIELD_NUMBER: _builtins.int
     WORKSPACE_FIELD_NUMBER: _builtins.int
     SCENARIO_FIELD_NUMBER: _builtins.int
@@ -95,6 +97,13 @@ class Task(_message.Message):
     """The digest of a tar archive with the reference solution, `solve.sh` or `solve.py`.
     Only the `oracle` agent receives it. Empty for none.
     """
+    setup_digest: _builtins.str
+    """The digest of a tar archive that is unpacked into a throwaway `/task`. Once the seed is unpacked, bash
+    runs its `setup.sh` there, with the workspace at `/workspace` and at `/task/workspace`. If that fails,
+    the task is broken. Empty for none.
+    """
+    environment: _builtins.str
+    """The Python environment of the task's code, which the agent sees too. Empty for clawjury's own."""
     @_builtins.property
     def time_limit(self) -> _duration_pb2.Duration:
         """How long the agent may work."""
@@ -124,13 +133,15 @@ class Task(_message.Message):
         labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         seed_digest: _builtins.str = ...,
         solution_digest: _builtins.str = ...,
+        setup_digest: _builtins.str = ...,
+        environment: _builtins.str = ...,
         browser: Global___BrowserTask | None = ...,
         workspace: Global___WorkspaceTask | None = ...,
         scenario: Global___ScenarioTask | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["browser", b"browser", "kind", b"kind", "scenario", b"scenario", "time_limit", b"time_limit", "workspace", b"workspace"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["browser", b"browser", "id", b"id", "instruction", b"instruction", "kind", b"kind", "labels", b"labels", "scenario", b"scenario", "seed_digest", b"seed_digest", "solution_digest", b"solution_digest", "time_limit", b"time_limit", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["browser", b"browser", "environment", b"environment", "id", b"id", "instruction", b"instruction", "kind", b"kind", "labels", b"labels", "scenario", b"scenario", "seed_digest", b"seed_digest", "setup_digest", b"setup_digest", "solution_digest", b"solution_digest", "time_limit", b"time_limit", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["browser", "workspace", "scenario"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
@@ -238,7 +249,7 @@ class WorkspaceTask(_message.Message):
 
     CODE_DIGEST_FIELD_NUMBER: _builtins.int
     code_digest: _builtins.str
-    """The digest of a tar archive with the task's setup script and verifier."""
+    """The digest of a tar archive with the task's `verifier/` and what that may read."""
     def __init__(
         self,
         *,

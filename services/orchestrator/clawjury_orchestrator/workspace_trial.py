@@ -1,0 +1,58 @@
+"""A trial without a browser: the task's setup script, then an agent in the workspace."""
+
+import asyncio
+
+from clawjury import archive, telemetry
+from clawjury.digests import digest_of_file
+from clawjury.errors import InputError
+from clawjury.runner import Jail, environments
+from clawjury.sandbox import TASK, WORKSPACE, WORKSPACE_VARIABLES
+from clawjury.suites.suite import kind_of
+from clawjury.v1.task_pb2 import TaskKind
+from clawjury.v1.trial_pb2 import Cause
+from clawjury_orchestrator.agent_run import assign, failed_to_start, run_agent
+from clawjury_orchestrator.trial_context import Trial
+
+SETUP_LOG = "setup.log"
+
+
+async def run(trial: Trial) -> None:
+    await asyncio.to_thread(environments.prepare, trial.task.environment)
+    try:
+        await _set_up(trial)
+    except InputError as error:
+        trial.stop(Cause.CAUSE_TASK_BROKEN, str(error))
+        return
+    await asyncio.to_thread(trial.keep_workspace, archive.SEEDED_WORKSPACE)
+    await run_agent(trial, assign(trial, TaskKind.Value(f"TASK_KIND_{kind_of(trial.task).upper()}")), {})
+    # An agent's script may end with the same status after real work, which has to be graded.
+    ending = failed_to_start(trial) if trial.job.spec.agent.command else None
+    if ending:
+        is_untouched = await asyncio.to_thread(_is_untouched, trial)
+        if is_untouched:
+            trial.stop(*ending)
+
+
+async def _set_up(trial: Trial) -> None:
+    if not trial.task.setup_digest:
+        return
+    folder = trial.scratch / "task"
+    await asyncio.to_thread(trial.unpack, trial.task.setup_digest, folder)
+    jail = Jail(
+        writable={TASK: folder, f"{TASK}/workspace": trial.workspace, WORKSPACE: trial.workspace},
+        cwd=TASK,
+        variables=WORKSPACE_VARIABLES,
+        environment=trial.task.environment,
+    )
+    with telemetry.span("setup"):
+        outcome = await trial.job.runner.command(["bash", f"{TASK}/setup.sh"], jail)
+    if outcome.output:
+        trial.folder.append(SETUP_LOG, outcome.output.encode())
+    if outcome.status:
+        raise InputError(f"the task's setup {outcome.describe()}")
+
+
+def _is_untouched(trial: Trial) -> bool:
+    trial.keep_workspace(archive.FINAL_WORKSPACE)
+    names = (archive.SEEDED_WORKSPACE, archive.FINAL_WORKSPACE)
+    return len({digest_of_file(trial.folder.data / name) for name in names}) == 1

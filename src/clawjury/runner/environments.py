@@ -1,0 +1,89 @@
+"""The Python environments in which task code runs, by the name that a task gives."""
+
+import fcntl
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import platformdirs
+
+from clawjury.digests import digest_of
+from clawjury.errors import InputError, MachineError
+
+STANDARD = ""
+"""clawjury's own Python, with pytest and PyYAML. It needs no download."""
+CLAW_BENCH = "claw-bench"
+
+VARIABLES = {
+    "LC_ALL": "C.UTF-8",
+    "TZ": "UTC",
+    # Verifiers count bytecode as stray files.
+    "PYTHONDONTWRITEBYTECODE": "1",
+    "PYTHONHASHSEED": "0",
+    "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+    # A pool of threads for each core would count against the limits.
+    "OPENBLAS_NUM_THREADS": "1",
+    "OMP_NUM_THREADS": "1",
+}
+# The Python of each environment that is built. Its packages are pinned in NAME.txt beside this file.
+_PYTHONS = {CLAW_BENCH: "3.12"}
+
+
+@dataclass(frozen=True)
+class Environment:
+    prefix: Path
+    python: Path
+
+
+def is_known(name: str) -> bool:
+    return name == STANDARD or name in _PYTHONS
+
+
+@cache
+def prepare(name: str) -> Environment:
+    """Find an environment, and build it in the user's cache if this is its first use."""
+    if name == STANDARD:
+        return Environment(Path(sys.prefix), Path(sys.executable))
+    if not is_known(name):
+        raise InputError(f"no environment is named {name!r}")
+    pins = Path(__file__).with_name(f"{name}.txt")
+    version = digest_of(_PYTHONS[name].encode() + pins.read_bytes())[:12]
+    prefix = platformdirs.user_cache_path("clawjury").resolve() / "environments" / f"{name}-{version}"
+    built, finished = Environment(prefix, prefix / "bin" / "python"), prefix / "finished"
+    prefix.parent.mkdir(parents=True, exist_ok=True)
+    with open(f"{prefix}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (finished.exists() and built.python.exists()):
+            print(f"Building the {name} environment, once, in {prefix}", file=sys.stderr, flush=True)
+            shutil.rmtree(prefix, ignore_errors=True)
+            _uv(name, "venv", "--no-project", "--python", _PYTHONS[name], prefix)
+            _uv(name, "pip", "install", "--compile-bytecode", "--python", built.python, "-r", pins)
+            finished.touch()
+    return built
+
+
+def _uv(name: str, *arguments: str | Path) -> None:
+    """uv takes a Python that is installed, and else downloads one."""
+    from uv import find_uv_bin
+
+    # pyenv's shims hide every version but the selected one.
+    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
+    folders = [*map(str, sorted(pyenv.glob(f"versions/{_PYTHONS[name]}.*/bin"))), *os.get_exec_path()]
+    done = subprocess.run(
+        [find_uv_bin(), "--quiet", *arguments],
+        # Copies, so that a change to uv's cache cannot change a score.
+        env={**os.environ, "PATH": os.pathsep.join(folders), "UV_LINK_MODE": "copy"},
+        cwd="/",
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        check=False,
+    )
+    if done.returncode:
+        raise MachineError(
+            f"cannot build the {name} environment, which needs Python {_PYTHONS[name]} and a package index:"
+            f" {done.stderr.decode(errors='replace').strip()[-600:]}"
+        )
