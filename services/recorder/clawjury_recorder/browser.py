@@ -15,7 +15,7 @@ from clawjury.chromium import Chromium
 from clawjury.errors import MachineError
 from clawjury.network import read_certificates
 from clawjury.sandbox import WORKSPACE, Sandbox, View
-from clawjury.v1.job_pb2 import NetworkPolicy
+from clawjury.v1.recorder_service_pb2 import StartRecording
 from clawjury_recorder.cdp import CdpError, Pipe
 
 EXTENSION = {path.name: path.read_bytes() for path in Path(__file__).with_name("extension").iterdir()}
@@ -41,9 +41,8 @@ _POLICY = {
 }
 # With each of these a page can have the browser itself send a request, which the guard is not shown.
 _UNGUARDED_FEATURES = (
-    "Reporting", "NetworkErrorLogging", "DocumentReporting", "CrashReporting", "BackgroundFetch", "FedCm",
-    "ConversionMeasurement", "InterestGroupStorage", "SharedStorageAPI", "PrivateAggregationApi",
-    "DeviceBoundSessions", "WebPayments", "SignedHTTPExchange", "Prerender2",
+    "Reporting", "NetworkErrorLogging", "BackgroundFetch", "FedCm", "ConversionMeasurement", "SharedStorageAPI",
+    "DeviceBoundSessions", "WebPayments", "Prerender2",
 )  # fmt: skip
 _NEEDLESS_FEATURES = (
     "WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "WebUIReloadButton", "InitialWebUI", "MediaRouter",
@@ -56,6 +55,10 @@ _NEEDLESS_FEATURES = (
 class Browser:
     pipe: Pipe
     proxy_listeners: Mapping[str, socket.socket]  # By scheme.
+
+
+def guards_get(start: StartRecording) -> bool:
+    return start.rule.method == "GET"
 
 
 def plain_flags(chromium: Chromium) -> list[str]:
@@ -90,11 +93,11 @@ def plain_flags(chromium: Chromium) -> list[str]:
 
 @asynccontextmanager
 async def launch(
-    chromium: Chromium, profile: Path, view: View, shared: Mapping[str, Path], network: NetworkPolicy
+    chromium: Chromium, profile: Path, view: View, shared: Mapping[str, Path], start: StartRecording
 ) -> AsyncIterator[Browser]:
     authorities = [
         base64.b64encode(certificate.public_bytes(Encoding.DER)).decode()
-        for pem in network.ca_certificates
+        for pem in start.network.ca_certificates
         for certificate in read_certificates(pem.encode())
     ]
     policy = json.dumps({**_POLICY, "CACertificates": authorities}).encode()
@@ -102,11 +105,13 @@ async def launch(
     (profile / "Default").mkdir()
     (profile / "Default/Preferences").write_text(json.dumps({"net": {"network_prediction_options": 2}}))
     proxies = ";".join(f"{scheme}=socks5://127.0.0.1:{port}" for scheme, port in _PROXY_PORTS.items())
+    # HTTP/2 carries GETs that the guard is not shown: an early hint's preload, and a WebSocket's handshake.
+    strictness = ["--disable-http2"] * guards_get(start)
     ours, theirs = socket.socketpair()
     with theirs:
         confined = await Sandbox(
             [
-                *(str(chromium.program), *plain_flags(chromium), "--remote-debugging-pipe"),
+                *(str(chromium.program), *plain_flags(chromium), *strictness, "--remote-debugging-pipe"),
                 *(f"--user-data-dir={_PROFILE}", f"--load-extension={_EXTENSION_FOLDER}"),
                 *(f"--proxy-server={proxies}", "--proxy-bypass-list=<-loopback>", "about:blank"),
             ],

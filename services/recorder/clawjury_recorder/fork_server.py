@@ -27,7 +27,7 @@ def run(path: str, serve: Callable[[list[str]], int]) -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     Path(path).unlink(missing_ok=True)
     with socket.create_server(path, family=socket.AF_UNIX) as listener:
-        print(f"listening on unix:{path}", flush=True)
+        os.write(1, f"listening on unix:{path}\n".encode())
         while 0 not in select.select([0, listener.fileno()], [], [])[0]:
             with listener.accept()[0] as connection:
                 if os.fork() == 0:

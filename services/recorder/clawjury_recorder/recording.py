@@ -28,6 +28,7 @@ START_SECONDS = 60
 # A page may send the final request a little after the agent's last click and exit.
 QUIET_SECONDS = 2
 SETTLE_SECONDS = 10
+_GET_CAVEAT = "The rule guards a GET, so the browser used neither HTTP/2 nor service workers for its pages."
 
 
 @dataclass(frozen=True)
@@ -48,11 +49,13 @@ class Recording:
         self.evidence = Evidence(start.secrets)
         self._reachability = Reachability(start.sites)
         self._proxy = Proxy(
-            Routes(start.network), self._reachability, checks_sockets=start.rule.method == "GET"
+            Routes(start.network), self._reachability, checks_sockets=browser.guards_get(start)
         )
         self._guard = Guard(start, self.evidence, self._proxy, self._halt)
         self._screen = Screen(self.evidence)
         self._halted = asyncio.Event()
+        if browser.guards_get(start):
+            self.evidence.caveats.add(_GET_CAVEAT)
 
     async def run(self, told_to_stop: Callable[[], Awaitable[pb.StopRecording]]) -> None:
         connected = False
@@ -85,7 +88,7 @@ class Recording:
                     profile = Path(opened.enter_context(tempfile.TemporaryDirectory(dir=self._site.scratch)))
                     view = View([*self._site.mounts, chromium.program.parent], self._site.hidden)
                     running = await opened.enter_async_context(
-                        browser.launch(chromium, profile, view, self._site.shared, self._start.network)
+                        browser.launch(chromium, profile, view, self._site.shared, self._start)
                     )
                     # Left in reverse: the proxy closes before Chromium is killed, and the pipe after.
                     await opened.enter_async_context(self._proxy.serving(running.proxy_listeners))
@@ -93,7 +96,7 @@ class Recording:
                     targets = Targets(
                         running.pipe, self.evidence, self._screen, self._guard, self._reachability
                     )
-                    await targets.attach()
+                    await targets.attach(bypass_workers=browser.guards_get(self._start))
                 gateway = Gateway(running.pipe, self._start.token, self._screen.follow)
                 await opened.enter_async_context(gateway.serving(self._site.cdp_address))
 

@@ -30,9 +30,12 @@ class Targets:
         self._world = f"_{secrets.token_hex(8)}"
         self._documents: dict[str, str] = {}  # URLs on their way, by request id.
         self._sockets: dict[str, str] = {}
+        self._bypass_workers = False
         self._has_page = asyncio.Event()
 
-    async def attach(self) -> None:
+    async def attach(self, *, bypass_workers: bool) -> None:
+        """A service worker can have the browser preload a page, and the guard is not shown that GET."""
+        self._bypass_workers = bypass_workers
         self._pipe.listeners[None] = partial(self._on_event, "")
         await self._pipe.call("Target.setAutoAttach", _AUTO_ATTACH)
         await self._has_page.wait()
@@ -48,6 +51,8 @@ class Targets:
         send("Network.enable", {"maxTotalBufferSize": 0, "maxResourceBufferSize": 0, "maxPostDataSize": 1})
         # The extension does not reach workers, nor the contexts that an agent creates.
         if kind in ("page", "iframe"):
+            if self._bypass_workers:
+                send("Network.setBypassServiceWorker", {"bypass": True})
             send("Page.enable", {})
             send("Runtime.enable", {})
             send("Runtime.addBinding", {"name": "report", "executionContextName": self._world})

@@ -12,7 +12,7 @@ from clawjury.matching.body import Reading, Undecidable, Upload, read_query
 from clawjury.v1.task_pb2 import Rule
 
 SEARCH_SECONDS = 2.0
-_METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
+_METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD")
 
 
 class Matcher:
