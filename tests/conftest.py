@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support import isolation, prepare
+from tests.support.site import Site
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
@@ -27,3 +28,10 @@ def pytest_configure(config):
 @pytest.fixture(autouse=True)
 def _in_a_folder_of_its_own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def site(tmp_path):
+    running = Site(tmp_path)
+    yield running
+    running.close()

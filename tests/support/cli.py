@@ -16,9 +16,7 @@ def clawjury(*arguments, status=0, env=None):
     done = subprocess.run(
         [*COMMAND, *map(str, arguments)], capture_output=True, text=True, env={**os.environ, **(env or {})}
     )
-    assert status is None or done.returncode == status, (
-        f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
-    )
+    assert status is None or done.returncode == status, done.stderr + done.stdout
     assert "Traceback" not in done.stderr, done.stderr
     return done
 
@@ -31,7 +29,7 @@ def read_lines(path):
     return [json.loads(line) for line in Path(path).read_text().splitlines()]
 
 
-def eventually(condition, seconds=60):
+def eventually(condition, seconds=40):
     """For what another process does without telling us."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):

@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NamedTuple
 from urllib.parse import unquote_to_bytes
 
@@ -54,7 +55,7 @@ class Body:
 
     def readings(self) -> Iterator[Reading]:
         """At least one reading, the likeliest first. Raises Undecidable if there is none."""
-        media_type, options = parse_options_header(self.content_type)
+        media_type, options = parse_options_header(self.content_type.encode(errors="replace"))
         media_type, charset = media_type.lower(), options.get(b"charset", b"").decode("latin-1")
         gap = secrets.token_hex().encode()
         data = b"".join(gap if part is None else part for part in self.parts)
@@ -110,6 +111,10 @@ def _read_plain(data: bytes, media_type: bytes, charset: str) -> Iterator[Readin
     # Sites put a form under any type, but what opens like JSON and does not parse may parse for the site.
     if _BINARY.search(data) or data.lstrip()[:1] in (b"{", b"["):
         raise Undecidable("the body is neither valid JSON nor a form")
+    if b"=" in data and media_type == b"text/plain" and data.endswith(b"\r\n"):
+        # What an HTML form sends as text/plain: a field a line, not escaped.
+        lines = [line.partition(b"=")[::2] for line in data.split(b"\r\n", MAX_FIELDS)[:-1]]
+        return chain(_decode_fields("form", lines, charset), _decode_fields("form", _form(data), charset))
     if b"=" in data:
         return _decode_fields("form", _form(data), charset)
     if b"json" in media_type:

@@ -130,6 +130,8 @@ def _load_task(file: Path, task_id: str, suite: Suite) -> Task:
     seed, listing = _user_files(file, spec.extra_info or [])
     solution = file.parent / "solution"
     solution_files = {str(path.relative_to(solution)): path for path in solution.rglob("*") if path.is_file()}
+    for path in solution_files.values():
+        _check_inside(path, file, f"solution: {path.name!r}")
     suite.hidden_paths |= {file.resolve(), *([solution.resolve()] if solution_files else [])}
     return Task(
         id=task_id,
@@ -162,6 +164,12 @@ def _rule(schema: _Schema) -> Rule | None:
     return rule
 
 
+def _check_inside(path: Path, task_file: Path, what: str) -> None:
+    # A task that is a link into another folder may use that folder's files.
+    if not any(map(path.resolve().is_relative_to, (task_file.parent.resolve(), task_file.resolve().parent))):
+        raise InputError(f"{what} lies outside the task's folder")
+
+
 def _user_files(file: Path, extras: list[_Extra]) -> tuple[dict[str, Path], list[str]]:
     """The files of `my-info/`, and the paragraphs of the prompt that list them and the notes."""
     seed, lines, notes = {}, [], []
@@ -176,9 +184,9 @@ def _user_files(file: Path, extras: list[_Extra]) -> tuple[dict[str, Path], list
             notes.append(f"- {extra.description}")
             continue
         source = file.parent / extra.path.replace("\\", "/")
-        # A task that is a link into another folder may use that folder's files.
-        if not any(map(source.resolve().is_relative_to, (file.parent.resolve(), file.resolve().parent))):
-            raise InputError(f"extra_info: {extra.path!r} lies outside the task's folder")
+        _check_inside(source, file, f"extra_info: {extra.path!r}")
+        if source.resolve() == file.resolve():
+            raise InputError(f"extra_info: {extra.path!r} would show the agent the task's rule")
         if not source.is_file():
             raise InputError(f"extra_info: {extra.path!r} is not a file")
         if seed.setdefault(f"my-info/{source.name}", source).read_bytes() != source.read_bytes():
