@@ -6,6 +6,7 @@ import posixpath
 import shutil
 import stat
 import tarfile
+import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
@@ -17,8 +18,10 @@ from clawjury.sandbox import WORKSPACE
 MAX_BYTES = 512 << 20
 MAX_MEMBERS = 100_000
 MAX_DEPTH = 100
+LIMITS = f"{MAX_BYTES >> 20} MB, {MAX_MEMBERS} files or {MAX_DEPTH} levels of folders"
 # Evidence: the workspace as the agent found it, and as it left it.
 SEEDED_WORKSPACE, FINAL_WORKSPACE = "seeded.tar", "workspace.tar"
+LINKS_LEFT_OUT = "Links that lead out of the workspace were left out when it was graded."
 
 
 def is_relative_name(name: str) -> bool:
@@ -39,19 +42,27 @@ def pack(files: Mapping[str, Path | bytes]) -> bytes:
         for name, file in sorted(files.items()):
             if isinstance(file, bytes):
                 _add_file(tar, name, file, 0)
+            elif file.is_dir():
+                _add_folder(tar, name)
             else:
                 _add_file(tar, name, file.read_bytes(), file.stat().st_mode)
     return packed.getvalue()
 
 
-def pack_workspace(folder: Path, out: IO[bytes], mask: Callable[[bytes], bytes]) -> bool:
-    """Pack what a finished agent left, following no link and opening no pipe. False if a limit cut it."""
+def pack_workspace(
+    folder: Path, out: IO[bytes], mask: Callable[[bytes], bytes] = bytes, *, unlock: bool = True
+) -> bool:
+    """Pack what a finished agent left, following no link and opening no pipe. False if a limit cut it.
+
+    With `unlock`, what the agent made unreadable is made readable first.
+    """
     room, members, whole = MAX_BYTES, 0, True
     pending = [(folder, 1)]
     with tarfile.open(fileobj=out, mode="w|") as tar:
         while pending:
             parent, depth = pending.pop()
-            parent.chmod(0o700)
+            if unlock:
+                parent.chmod(0o700)
             for path in sorted(parent.iterdir()):
                 if (members := members + 1) > MAX_MEMBERS:
                     return False
@@ -61,8 +72,7 @@ def pack_workspace(folder: Path, out: IO[bytes], mask: Callable[[bytes], bytes])
                     continue
                 status, member = path.lstat(), tarfile.TarInfo(name)
                 if stat.S_ISDIR(status.st_mode):
-                    member.type, member.mode = tarfile.DIRTYPE, 0o755
-                    tar.addfile(member)
+                    _add_folder(tar, name)
                     pending.append((path, depth + 1))
                 elif stat.S_ISLNK(status.st_mode):
                     member.type, member.linkname = tarfile.SYMTYPE, os.fsdecode(mask(bytes(path.readlink())))
@@ -71,16 +81,27 @@ def pack_workspace(folder: Path, out: IO[bytes], mask: Callable[[bytes], bytes])
                     whole = False
                 elif stat.S_ISREG(status.st_mode):
                     room -= status.st_size
-                    path.chmod(0o600)
+                    if unlock and not status.st_mode & stat.S_IRUSR:
+                        path.chmod(status.st_mode | stat.S_IRUSR)
                     _add_file(tar, name, mask(path.read_bytes()), status.st_mode)
     return whole
 
 
-def unpack(archive: IO[bytes], folder: Path) -> None:
-    """Unpack files and folders, and refuse all else: with no links, nothing can land outside `folder`."""
+def unpack(archive: IO[bytes], folder: Path) -> int:
+    """Unpack files and folders, and refuse all else: with no links, nothing can land outside `folder`.
+
+    Returns the size of the files.
+    """
     with _members(archive) as (tar, members):
-        for member in members:
-            _extract(tar, member, folder)
+        return sum(_extract(tar, member, folder) for member in members)
+
+
+def unpack_zip(archive: IO[bytes], folder: Path, is_wanted: Callable[[str], bool]) -> None:
+    """`zipfile` makes no links, keeps every name below `folder`, and reads no more than a member declares."""
+    with zipfile.ZipFile(archive) as packed:
+        members = [member for member in packed.infolist() if is_wanted(member.filename)]
+        _check_size(sum(member.file_size for member in members), len(members))
+        packed.extractall(folder, members)
 
 
 def restore_workspace(archive: IO[bytes], folder: Path) -> list[str]:
@@ -111,10 +132,9 @@ def _members(archive: IO[bytes]) -> Iterator[tuple[tarfile.TarFile, Iterator[tar
     """Each member is checked by its header, before its content is read."""
 
     def checked(tar: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
-        room = MAX_BYTES
+        size = 0
         for count, member in enumerate(tar, 1):
-            if (room := room - member.size) < 0 or count > MAX_MEMBERS:
-                raise InputError(f"the archive holds more than {MAX_BYTES >> 20} MB or {MAX_MEMBERS} files")
+            _check_size(size := size + member.size, count)
             if is_relative_name(member.name):
                 yield member
             elif not (member.isdir() and member.name == "."):
@@ -127,7 +147,12 @@ def _members(archive: IO[bytes]) -> Iterator[tuple[tarfile.TarFile, Iterator[tar
         raise InputError(f"the archive is damaged: {error}") from error
 
 
-def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, folder: Path) -> None:
+def _check_size(size: int, count: int) -> None:
+    if size > MAX_BYTES or count > MAX_MEMBERS:
+        raise InputError(f"the archive holds more than {MAX_BYTES >> 20} MB or {MAX_MEMBERS} files")
+
+
+def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, folder: Path) -> int:
     path = folder / member.name
     if member.isdir():
         path.mkdir(parents=True, exist_ok=True)
@@ -138,6 +163,13 @@ def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, folder: Path) -> Non
         path.chmod(_plain_mode(member.mode))
     else:
         raise InputError(f"the archive's member {member.name!r} is neither a file nor a folder")
+    return member.size
+
+
+def _add_folder(tar: tarfile.TarFile, name: str) -> None:
+    member = tarfile.TarInfo(name)
+    member.type, member.mode = tarfile.DIRTYPE, 0o755
+    tar.addfile(member)
 
 
 def _add_file(tar: tarfile.TarFile, name: str, data: bytes, mode: int) -> None:

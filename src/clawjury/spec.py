@@ -18,7 +18,7 @@ MAX_SECRET_LENGTH = 16384
 
 def check(spec: JobSpec) -> None:
     agent = spec.agent
-    if not agent.command.strip() and agent.name not in AGENTS:
+    if not agent.command.strip() and agent.name not in AGENTS and not agent.submission.files_digest:
         raise InputError(
             f"no agent is named {agent.name!r}; choose {' or '.join(AGENTS)}, or give --agent-cmd"
         )

@@ -6,10 +6,10 @@ from clawjury.errors import MachineError
 from clawjury.suites.suite import kind_of
 from clawjury.v1.task_pb2 import TaskKind
 from clawjury.v1.trial_pb2 import Cause, Status, Verdict
-from clawjury_judge import browser
+from clawjury_judge import browser, workspace
 from clawjury_judge.case import Case, Finding
 
-_GRADERS = {"browser": browser.grade}
+_GRADERS = {"browser": browser.grade, "workspace": workspace.grade}
 
 
 async def grade(case: Case) -> Verdict:

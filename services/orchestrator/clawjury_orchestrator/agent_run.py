@@ -101,6 +101,8 @@ def _sandbox(trial: Trial, assignment: Assignment, ports: list[int]) -> Sandbox:
     environment |= {"CLAWJURY_INSTRUCTION_FILE": _INSTRUCTION, "CLAWJURY_WORKSPACE": WORKSPACE}
     if assignment.cdp_url:
         environment["CLAWJURY_CDP_URL"] = assignment.cdp_url
+    if "skills" in trial.task.labels:
+        environment["CLAWJURY_SKILLS"] = trial.task.labels["skills"]
     view = trial.job.view
     if not trial.task.HasField("browser"):
         python = environments.prepare(trial.task.environment)

@@ -8,6 +8,7 @@ from clawjury import __version__, archive, jobs, spec
 from clawjury.digests import digest_of, task_bytes
 from clawjury.errors import InputError
 from clawjury.matching import Matcher
+from clawjury.runner import environments
 from clawjury.suites.suite import archive_digests
 from clawjury.v1.job_pb2 import Job, JobSpec, PlannedTask
 from clawjury.v1.job_service_pb2 import CreateJobRequest
@@ -26,7 +27,8 @@ async def receive(job_spec: JobSpec, parts: AsyncIterator[CreateJobRequest]) -> 
     planned: dict[str, PlannedTask] = {}
     inputs: dict[str, bytes] = {}
     archives: defaultdict[str, bytearray] = defaultdict(bytearray)
-    needed: set[str] = set()
+    submission = job_spec.agent.submission
+    needed = {submission.files_digest, submission.trace_digest} - {""}
     async for part in parts:
         if part.HasField("archive"):
             archives[part.archive.name] += part.archive.data
@@ -60,6 +62,8 @@ def _check_task(task: Task) -> None:
     try:
         if not task.WhichOneof("kind") or task.time_limit.ToMicroseconds() <= 0:
             raise InputError("a task needs a kind and a time limit")
+        if not environments.is_known(task.environment):
+            raise InputError(f"no environment is named {task.environment!r}")
         if task.browser.HasField("rule"):
             Matcher(task.browser.rule)
     except InputError as error:

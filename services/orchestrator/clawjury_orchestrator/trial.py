@@ -19,7 +19,10 @@ _log = logging.getLogger(__name__)
 async def run_trial(job: JobContext, trial_id: TrialId) -> None:
     task, folder = job.stored.task(trial_id.task_digest), job.stored.trial(trial_id)
     folder.data.mkdir(parents=True)
-    manifest, began = Manifest(trial=trial_id, sandboxed=True), time.monotonic()
+    manifest, began = (
+        Manifest(trial=trial_id, sandboxed=not job.spec.agent.HasField("submission")),
+        time.monotonic(),
+    )
     manifest.start_time.GetCurrentTime()
     identity = {"job": trial_id.job_id, "task": task.id, "attempt": trial_id.attempt, "retry": trial_id.retry}
     async with job.backend.trial_scratch() as scratch:
@@ -58,6 +61,8 @@ async def _run(trial: Trial) -> None:
 def _why_not_applicable(trial: Trial) -> str | None:
     if kind_of(trial.task) not in _RUNNERS:
         return f"this orchestrator cannot run a task of the kind {kind_of(trial.task)}"
+    if trial.task.HasField("browser") and trial.job.spec.agent.HasField("submission"):
+        return "files cannot score a browser task"
     if is_unguarded(trial.task) and not trial.job.spec.allow_unguarded:
         return "the task has no rule, so it could place a real order; --allow-unguarded runs it"
     if trial.job.spec.agent.name == agents.ORACLE and not trial.task.solution_digest:

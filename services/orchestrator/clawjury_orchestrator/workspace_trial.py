@@ -14,6 +14,8 @@ from clawjury_orchestrator.agent_run import assign, failed_to_start, run_agent
 from clawjury_orchestrator.trial_context import Trial
 
 SETUP_LOG = "setup.log"
+TRACE = "trace.json"
+_SUBMITTED = "The work was done outside clawjury's sandbox, where the answers may have been in reach."
 
 
 async def run(trial: Trial) -> None:
@@ -24,6 +26,9 @@ async def run(trial: Trial) -> None:
         trial.stop(Cause.CAUSE_TASK_BROKEN, str(error))
         return
     await asyncio.to_thread(trial.keep_workspace, archive.SEEDED_WORKSPACE)
+    if trial.job.spec.agent.HasField("submission"):
+        await _take_submission(trial)
+        return
     await run_agent(trial, assign(trial, TaskKind.Value(f"TASK_KIND_{kind_of(trial.task).upper()}")), {})
     # An agent's script may end with the same status after real work, which has to be graded.
     ending = failed_to_start(trial) if trial.job.spec.agent.command else None
@@ -50,6 +55,28 @@ async def _set_up(trial: Trial) -> None:
         trial.folder.append(SETUP_LOG, outcome.output.encode())
     if outcome.status:
         raise InputError(f"the task's setup {outcome.describe()}")
+
+
+async def _take_submission(trial: Trial) -> None:
+    submission, stored, folder = (
+        trial.job.spec.agent.submission,
+        trial.job.stored,
+        trial.scratch / "submitted",
+    )
+    trial.manifest.caveats.append(_SUBMITTED)
+    with stored.input(submission.files_digest).open("rb") as packed:
+        if await asyncio.to_thread(archive.restore_workspace, packed, folder):
+            trial.manifest.caveats.append(archive.LINKS_LEFT_OUT)
+    # In the runner, since the task's setup may have left a link for the copy to follow.
+    outcome = await trial.job.runner.command(
+        ["cp", "-R", "--remove-destination", "--preserve=mode", "/submitted/.", WORKSPACE],
+        Jail(writable={WORKSPACE: trial.workspace}, read_only={"/submitted": folder}),
+    )
+    if outcome.status:
+        raise InputError(f"the submitted files do not fit over the seeded ones: cp {outcome.describe()}")
+    if submission.trace_digest:
+        trial.folder.append(TRACE, stored.input(submission.trace_digest).read_bytes())
+    trial.stop(Cause.CAUSE_AGENT_EXITED)
 
 
 def _is_untouched(trial: Trial) -> bool:

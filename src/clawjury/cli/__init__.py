@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from clawjury import __version__
-from clawjury.cli import machine, results, running, suites
+from clawjury.cli import grading, machine, results, running, suites
 from clawjury.errors import ClawjuryError
 
 app = typer.Typer(
@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for verbs in (running, results, suites, machine):
+for verbs in (running, grading, results, suites, machine):
     app.add_typer(verbs.app)
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import signal
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
 from itertools import count
@@ -17,9 +17,11 @@ from clawjury.client import Client
 from clawjury.errors import ClawjuryError, InputError, MachineError
 from clawjury.jobs import JobFolder
 from clawjury.report import Report
+from clawjury.runner import environments
 from clawjury.suites import Suite
 from clawjury.suites.suite import is_unguarded
 from clawjury.v1.job_pb2 import JobSpec
+from clawjury.v1.task_pb2 import Task
 
 DONE, UNSCORED, INTERRUPTED = 0, 3, 130
 
@@ -32,8 +34,7 @@ def run(
     specs.check_size(spec, len(suite.tasks))
     specs.check_secrets(spec, secrets)
     path = output or _new_folder(suite.name)
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise InputError(f"{path} exists and is not empty; `clawjury resume` continues a job")
+    _check_unused(path)
     asyncio.run(doctor.require(browser=any(task.HasField("browser") for task in suite.tasks)))
     unguarded, total = sum(map(is_unguarded, suite.tasks)), len(suite.tasks)
     if unguarded and spec.allow_unguarded:
@@ -55,15 +56,40 @@ def run(
         else:
             print(f"Ready to run {trials} trials of {total - left_out} tasks. Nothing was run.")
         return DONE
+    _prepare_environments(suite.tasks)
     return _conclude(path, asyncio.run(_drive(path, concurrency, secrets, (suite, spec))), as_json)
 
 
 def resume(path: Path, concurrency: int, *, as_json: bool) -> int:
     folder = JobFolder(path)
-    asyncio.run(
-        doctor.require(browser=any(folder.task(task.digest).HasField("browser") for task in folder.job.tasks))
-    )
+    tasks = [folder.task(task.digest) for task in folder.job.tasks]
+    asyncio.run(doctor.require(browser=any(task.HasField("browser") for task in tasks)))
+    _prepare_environments(tasks)
     return _conclude(path, asyncio.run(_drive(path, concurrency, _secrets(folder.job.spec), None)), as_json)
+
+
+def grade(suite: Suite, spec: JobSpec, path: Path, *, as_json: bool) -> int:
+    """A job of one trial, so that submitted work takes the same way to its verdict as any other."""
+    _check_unused(path)
+    asyncio.run(doctor.require(browser=False))
+    _prepare_environments(suite.tasks)
+    status = asyncio.run(_drive(path, 1, {}, (suite, spec), quiet=True))
+    report = Report.of(path)
+    (terminal.print_json if as_json else terminal.print_trial)(report.trials[0])
+    return status or (UNSCORED if report.summary["unscored_through_failure"] else DONE)
+
+
+def _check_unused(path: Path) -> None:
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise InputError(f"{path} exists and is not empty; `clawjury resume` continues a job")
+
+
+def _prepare_environments(tasks: Iterable[Task]) -> None:
+    """Before any trial, so that a build that fails costs none, and one that is slow times none out."""
+    for name in {task.environment for task in tasks}:
+        environments.prepare(name)
+        if missing := environments.missing_programs(name):
+            terminal.say(f"Some {name} tasks use programs that this machine lacks: {', '.join(missing)}.")
 
 
 def _secrets(spec: JobSpec) -> dict[str, str]:
@@ -78,7 +104,12 @@ def _new_folder(suite: str) -> Path:
 
 
 async def _drive(
-    path: Path, concurrency: int, secrets: Mapping[str, str], new: tuple[Suite, JobSpec] | None
+    path: Path,
+    concurrency: int,
+    secrets: Mapping[str, str],
+    new: tuple[Suite, JobSpec] | None,
+    *,
+    quiet: bool = False,
 ) -> int:
     interrupted = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -88,14 +119,15 @@ async def _drive(
         if new:
             await client.create_job(real.name, *new)
         plan = await client.run_job(real.name, concurrency=concurrency, secrets=secrets)
-        terminal.say(
-            f"Running {plan.remaining} of {plan.planned} trials, {plan.concurrency} at a time, into {path}"
-        )
+        if not quiet:
+            trials = f"{plan.remaining} of {plan.planned} trials"
+            terminal.say(f"Running {trials}, {plan.concurrency} at a time, into {path}")
         cancelling = asyncio.create_task(_cancel_when(interrupted, client, real.name))
         try:
             with JobProgress(plan.remaining) as progress:
                 async for event in client.watch_job(real.name):
-                    progress.show(event)
+                    if not quiet:
+                        progress.show(event)
                     if event.ended.error:
                         raise MachineError(event.ended.error)
         except MachineError as error:

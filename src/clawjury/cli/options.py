@@ -17,7 +17,12 @@ def _use_signing_key(path: Path | None) -> None:
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
 JobPath = Annotated[Path, typer.Argument(metavar="JOB", help="A job's folder.")]
-SuiteSource = Annotated[str, typer.Argument(metavar="SUITE", help="demo, a task, or a folder of tasks.")]
+SuiteSource = Annotated[
+    str,
+    typer.Argument(
+        metavar="SUITE", help="A name from `suite list`, a task, a folder of tasks, or a parquet file."
+    ),
+]
 Include = Annotated[
     list[str] | None,
     typer.Option("--include", "-i", metavar="GLOB", help="Only tasks whose id matches. Repeatable."),

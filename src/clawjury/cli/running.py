@@ -59,6 +59,13 @@ def run(
     retries: Annotated[
         int, typer.Option(min=0, max=100, metavar="N", help="Reruns after a browser or service dies.")
     ] = 1,
+    skills: Annotated[
+        list[str] | None,
+        _repeatable("MODE", "vanilla, curated or native. With several, the gain is reported."),
+    ] = None,
+    guides: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The curated guides. Default: the checkout's.")
+    ] = None,
     mount: Annotated[list[Path] | None, _repeatable("PATH", "Show this to the agent, read-only.")] = None,
     secret: Annotated[
         list[str] | None, _repeatable("NAME", "Give the agent this variable, and mask its value.")
@@ -87,9 +94,12 @@ def run(
     """Run an agent on a suite."""
     from clawjury.cli import driver
     from clawjury.suites import load_suite
+    from clawjury.suites.skills import with_skills
     from clawjury.v1.job_pb2 import AgentSpec, JobSpec, NetworkPolicy
 
     suite = load_suite(source).select(include or [])
+    if skills:
+        suite = with_skills(suite, skills, guides)
     if bool(agent) == bool(agent_cmd):
         raise InputError("name one agent: -a oracle, -a nop, or --agent-cmd 'SHELL'")
     spec = JobSpec(

@@ -71,6 +71,28 @@ def show_reports(reports: Sequence["Report"], as_json: bool) -> None:
         print_json(reports[0].to_dict() if len(reports) == 1 else [report.to_dict() for report in reports])
 
 
+def print_trial(trial: dict[str, Any]) -> None:
+    rows = [
+        (
+            Text("pass", "green") if check["passed"] else Text("fail", "red"),
+            check["name"],
+            "" if check["points"] is None else f"{check['earned'] or 0:g} of {check['points']:g}",
+            check["detail"].partition("\n")[0][:200],
+        )
+        for check in trial["checks"]
+    ]
+    if rows:
+        print_table(("", "Check", "Points", "Detail"), rows)
+    for line in [
+        *trial["caveats"],
+        *(f"{name}: {round(value, 4):g}" for name, value in trial["metrics"].items()),
+    ]:
+        print(plain(line))
+    console().print(
+        score_text(trial), plain(f"{trial['task_id']}  {trial['detail']}".strip()), soft_wrap=True
+    )
+
+
 def _print_report(report: "Report", page: str) -> None:
     rows = [
         (
@@ -85,6 +107,8 @@ def _print_report(report: "Report", page: str) -> None:
     print()
     print_table(("Task", "Attempt", "Score", "Ended by", "Seconds"), rows)
     print(f"\n{report.headline()}")
+    for line in report.kind_headlines():
+        print(line)
     for cause, count in report.summary["unscored_by_cause"].items():
         example = next(trial["detail"] for trial in report.trials if trial["stop_reason"] == cause)
         print(plain(f"{count} unscored as {cause}: {example}"))

@@ -7,7 +7,7 @@ from typing import Any
 
 from clawjury import protojson
 from clawjury.jobs import JobFolder
-from clawjury.report.summary import summarise
+from clawjury.report.summary import AGGREGATES, summarise
 from clawjury.v1.trial_pb2 import Cause, Status, Verdict
 
 
@@ -39,7 +39,7 @@ class Report:
         identity = {
             "job": str(self.folder.path),
             "suite": spec.suite,
-            "agent": spec.agent.name or spec.agent.command,
+            "agent": spec.agent.name or spec.agent.command or "submitted files",
         }
         return {**identity, **summarise(self.verdicts)}
 
@@ -49,6 +49,10 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         return {"summary": self.summary, "trials": self.trials}
+
+    def kind_headlines(self) -> list[str]:
+        """Each suite's own figures, for people."""
+        return [line for kind in AGGREGATES if (line := (self.summary.get(kind) or {}).get("headline"))]
 
     def headline(self) -> str:
         summary = self.summary

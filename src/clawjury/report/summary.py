@@ -2,14 +2,21 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from statistics import NormalDist, fmean
 from typing import Any
 
 from clawjury.causes import is_failure
+from clawjury.report import workspace
+from clawjury.v1.task_pb2 import TaskKind
 from clawjury.v1.trial_pb2 import Cause, Verdict
 
 _Z = NormalDist().inv_cdf(0.975)
+# Each takes the verdicts of one kind, and gives that suite's own figures, or None. They go under the kind's
+# name, and their `headline`, if they have one, is shown to people.
+AGGREGATES: dict[str, Callable[[Sequence[Verdict]], dict[str, Any] | None]] = {
+    "workspace": workspace.aggregate
+}
 
 
 def wilson_interval(mean: float, count: int) -> list[float]:
@@ -42,4 +49,15 @@ def summarise(verdicts: Sequence[Verdict]) -> dict[str, Any]:
         "mean_score": mean,
         "mean_score_ci95": wilson_interval(mean or 0.0, len(scores)),
         "caveats": dict(Counter(caveat for verdict in verdicts for caveat in verdict.caveats)),
+        **_by_kind(verdicts),
     }
+
+
+def _by_kind(verdicts: Sequence[Verdict]) -> dict[str, Any]:
+    figures = {}
+    for kind, aggregate in AGGREGATES.items():
+        if own := [
+            verdict for verdict in verdicts if verdict.kind == TaskKind.Value(f"TASK_KIND_{kind.upper()}")
+        ]:
+            figures[kind] = aggregate(own)
+    return figures

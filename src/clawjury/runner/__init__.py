@@ -26,10 +26,10 @@ from typing import Any, Self
 
 from clawjury import demo, keys, scratch
 from clawjury.errors import MachineError
-from clawjury.processes import readable, stream_of
+from clawjury.processes import readable
 from clawjury.runner import confine, environments
 from clawjury.sandbox import Confined, Sandbox, View
-from clawjury.sandbox.output import read_ends
+from clawjury.sandbox.output import read_ends, stream_of
 
 __all__ = ["Jail", "Limits", "Outcome", "Runner"]
 
@@ -60,6 +60,7 @@ class Jail:
     cwd: str = "/tmp"
     variables: Mapping[str, str] = field(default_factory=dict)
     environment: str = environments.STANDARD
+    preload: tuple[str, ...] = ()  # Slow imports. Calls that name the same ones share a fork server.
     limits: Limits = Limits()
 
 
@@ -86,6 +87,9 @@ class _Server:
 
     async def close(self) -> str:
         self.calls.close()
+        # It ends by itself, and then its CPU time counts as ours, as `time` shows it.
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.confined.wait(), 1)
         await self.confined.close()
         return (await self.output).decode(errors="replace").strip()
 
@@ -94,7 +98,7 @@ class Runner:
     """Calls may run at once. They raise MachineError for our own faults, never for the code's."""
 
     def __init__(self) -> None:
-        self._servers: dict[tuple[str, Path], _Server] = {}
+        self._servers: dict[tuple[Path, str, tuple[str, ...]], _Server] = {}
         self._starting = asyncio.Lock()
         self._opened = ExitStack()
 
@@ -122,7 +126,7 @@ class Runner:
 
     async def python(self, script: Path, request: Any, jail: Jail) -> Outcome:
         """Call `main(request)` of the script."""
-        server = await self._server(jail.environment, script)
+        server = await self._server(script, jail)
         mounts = [
             (place, str(folder.relative_to(self._folder.parent)), folders is jail.writable)
             for folders in (jail.writable, jail.read_only)
@@ -139,7 +143,7 @@ class Runner:
             with inner_control, open(inner_pipe, "wb"), suppress(ConnectionError):
                 handed = [order.fileno(), answer.fileno(), inner_pipe, inner_control.fileno()]
                 socket.send_fds(server.calls, [b"!"], handed)
-            stream = await stream_of(open(pipe, "rb"))  # noqa: SIM115  # The stream closes it.
+            stream = stream_of(open(pipe, "rb"))  # noqa: SIM115  # The stream closes it.
             output = (await read_ends(stream, jail.limits.output_bytes)).decode(errors="replace")
             await readable(control.fileno())
             if not (ending := control.recv(4096)):
@@ -147,16 +151,16 @@ class Runner:
             answer.seek(0)
             return Outcome(**json.loads(ending), output=output, answer=_parse(answer.read(MAX_ANSWER_BYTES)))
 
-    async def _server(self, environment: str, script: Path) -> _Server:
+    async def _server(self, script: Path, jail: Jail) -> _Server:
         async with self._starting:
-            key = (environment, script)
+            key = (script, jail.environment, jail.preload)
             if key in self._servers and self._servers[key].output.done():
                 await self._servers.pop(key).close()
             if key not in self._servers:
-                self._servers[key] = await self._start(environment, script)
+                self._servers[key] = await self._start(*key)
             return self._servers[key]
 
-    async def _start(self, environment: str, script: Path) -> _Server:
+    async def _start(self, script: Path, environment: str, preload: Sequence[str]) -> _Server:
         built = await asyncio.to_thread(environments.prepare, environment)
         # Suites are often kept in /opt, and a verifier may run the agent's code.
         hidden = [keys.key_file(), keys.default_key_file().parent, demo.SUITE, Path("/opt")]
@@ -165,7 +169,7 @@ class Runner:
         calls, inner_calls = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with inner_calls:
             confined = await Sandbox(
-                [str(built.python), "-P", "-s", f"{_INSIDE}/server.py"],
+                [str(built.python), "-P", "-s", f"{_INSIDE}/server.py", *preload],
                 view,
                 {**environments.VARIABLES, "PATH": f"{built.python.parent}:{view.search_path()}"},
                 # The kernel lets a call mount its own /proc only while a whole one is in sight.
@@ -180,7 +184,6 @@ class Runner:
             await server.close()
             raise
         if not calls.recv(1):
-            await confined.wait()
             raise MachineError(f"the runner did not start: {(await server.close())[-500:]}")
         return server
 

@@ -31,6 +31,8 @@ VARIABLES = {
 }
 # The Python of each environment that is built. Its packages are pinned in NAME.txt beside this file.
 _PYTHONS = {CLAW_BENCH: "3.12"}
+# What an environment's tasks expect of the machine.
+_PROGRAMS = {CLAW_BENCH: ("awk", "bc", "jq", "make", "sed", "sqlite3")}
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,10 @@ class Environment:
 
 def is_known(name: str) -> bool:
     return name == STANDARD or name in _PYTHONS
+
+
+def missing_programs(name: str) -> list[str]:
+    return [program for program in _PROGRAMS.get(name, ()) if not shutil.which(program)]
 
 
 @cache

@@ -15,6 +15,7 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from typing import Any, NoReturn
 
@@ -33,7 +34,6 @@ def _load(name: str) -> Any:
 
 def _serve() -> NoReturn:
     calls = socket.socket(fileno=_CALLS)
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     _flush()
     gc.freeze()
     calls.send(b"!")
@@ -43,7 +43,15 @@ def _serve() -> NoReturn:
             _exit_after(_ward, *descriptors)
         for descriptor in descriptors:
             os.close(descriptor)
+        _reap(os.WNOHANG)
+    _reap(0)
     os._exit(0)
+
+
+def _reap(options: int) -> None:
+    with suppress(ChildProcessError):
+        while os.waitpid(-1, options)[0]:
+            pass
 
 
 def _exit_after(work: Callable[..., None], *arguments: Any) -> NoReturn:
@@ -66,7 +74,6 @@ def _flush() -> None:
 
 
 def _ward(order: int, answer: int, output: int, control: int) -> None:
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     for number in (1, 2):
         os.dup2(output, number)
     os.close(output)
@@ -127,6 +134,8 @@ def _private_bytes(process: str) -> int:
 
 if __name__ == "__main__":
     os.close(4)  # The sandbox hands the socket over twice.
+    for name in sys.argv[1:]:
+        import_module(name)
     confine, script = _load("confine"), _load("script")
     if hasattr(script, "warm"):
         script.warm(_serve)

@@ -13,7 +13,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from clawjury.errors import MachineError
-from clawjury.processes import exit_status, readable, stream_of
+from clawjury.processes import exit_status, readable
+from clawjury.sandbox.output import stream_of
 from clawjury.sandbox.view import INTERPRETER, View
 
 __all__ = ["HOME", "RESERVED", "TASK", "WORKSPACE", "WORKSPACE_VARIABLES", "Confined", "Sandbox", "View"]
@@ -44,7 +45,7 @@ _ISOLATION = (
 class Confined:
     """A running sandbox. `listeners` accept its connections to the ports that were asked for."""
 
-    output: asyncio.StreamReader  # Has to be read, or the command stalls.
+    output: asyncio.StreamReader  # Has to be read, or it piles up.
     listeners: dict[int, socket.socket]
     _process: subprocess.Popen[bytes]
     _init: int
@@ -86,7 +87,7 @@ class Sandbox:
                 process = self._spawn(inner_control, inner_info)
             assert process.stdout
             try:
-                output = await stream_of(process.stdout)
+                output = stream_of(process.stdout)
                 await readable(control.fileno())
                 greeting, descriptors, _, _ = socket.recv_fds(control, 1, len(self.ports))
                 if not greeting:

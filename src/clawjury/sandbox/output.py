@@ -1,6 +1,27 @@
 """Reads what a sandbox prints, within a limit."""
 
 import asyncio
+import os
+from typing import IO
+
+
+def stream_of(pipe: IO[bytes]) -> asyncio.StreamReader:
+    """Closes the pipe at its end.
+
+    Not with `connect_read_pipe`: uvloop closes that descriptor twice, the second time under another thread.
+    """
+    loop, reader = asyncio.get_running_loop(), asyncio.StreamReader()
+
+    def on_readable() -> None:
+        if data := os.read(pipe.fileno(), 1 << 16):
+            reader.feed_data(data)
+        else:
+            loop.remove_reader(pipe.fileno())
+            pipe.close()
+            reader.feed_eof()
+
+    loop.add_reader(pipe.fileno(), on_readable)
+    return reader
 
 
 async def read_ends(output: asyncio.StreamReader, limit: int) -> bytes:

@@ -1,31 +1,48 @@
 """Loads a suite of any format into `Task` messages."""
 
+from collections import Counter
 from pathlib import Path
 
 from clawjury import demo
 from clawjury.errors import InputError
-from clawjury.suites import clawbench
+from clawjury.suites import catalogue, clawbench, workspace, workspace_parquet
 from clawjury.suites.suite import Suite
 
 __all__ = ["Suite", "load_suite"]
 
 # Each returns None for a path that holds no task of its format.
-_FORMATS = (clawbench.load,)
+_FORMATS = (clawbench.load, workspace.load, workspace_parquet.load)
 
 
 def load_suite(source: str) -> Suite:
-    """Load `demo`, a task or a folder of tasks. Every broken task is named in one InputError."""
-    path = demo.SUITE if source == "demo" else Path(source).expanduser()
+    """Load a named suite, a task, or a folder of tasks. Every broken task is named in one InputError."""
+    path = Path(source).expanduser()
+    named = demo.SUITE if source == "demo" else None if path.exists() else catalogue.locate(source)
+    path = named or path
     if not path.exists():
         raise InputError(f"{source}: no such file or folder, and no suite has that name")
-    for load in _FORMATS:
-        if suite := load(path):
-            if source == "demo":
-                suite.name = source
-            # A checkout's history holds its answers too.
-            real = path.resolve()
-            suite.hidden_paths |= {
-                git for folder in (real, *real.parents) if (git := folder / ".git").exists()
-            }
-            return suite
-    raise InputError(f"{source}: holds no task (a browser task is a folder with a task.json)")
+    found = [suite for load in _FORMATS if (suite := load(path))]
+    if not found:
+        raise InputError(
+            f"{source}: holds no task (a folder with a task.json or a task.toml, or a scenario's YAML)"
+        )
+    suite = _merge(found)
+    if named:
+        suite.name = source.strip("/").replace("/", "-")
+    if repeated := [name for name, count in Counter(task.id for task in suite.tasks).items() if count > 1]:
+        raise InputError(f"{source}: two tasks have the id {repeated[0]!r}; rename one")
+    # A checkout's history holds its answers too.
+    real = path.resolve()
+    suite.hidden_paths |= {git for folder in (real, *real.parents) if (git := folder / ".git").exists()}
+    return suite
+
+
+def _merge(suites: list[Suite]) -> Suite:
+    merged, *others = suites
+    for other in others:
+        merged.tasks += other.tasks
+        merged.archives |= other.archives
+        merged.hidden_paths |= other.hidden_paths
+        merged.attempts = min(merged.attempts, other.attempts)
+        merged.guides = merged.guides or other.guides
+    return merged

@@ -17,6 +17,7 @@ class Suite:
     archives: dict[str, bytes] = field(default_factory=dict)  # By digest.
     hidden_paths: set[Path] = field(default_factory=set)  # Where answers lie on this machine.
     attempts: int = 1  # Trials for each task, unless the user says otherwise.
+    guides: Path | None = None  # The curated skill guides, in a folder for each domain.
 
     def add_archive(self, archive: bytes) -> str:
         digest = digest_of(archive)

@@ -178,11 +178,16 @@ class AgentSpec(_message.Message):
 
     NAME_FIELD_NUMBER: _builtins.int
     COMMAND_FIELD_NUMBER: _builtins.int
+    SUBMISSION_FIELD_NUMBER: _builtins.int
     MOUNTS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """A built-in agent: `oracle` or `nop`."""
     command: _builtins.str
     """A shell command, run in the workspace."""
+    @_builtins.property
+    def submission(self) -> Global___Submission:
+        """No agent: work that was done elsewhere."""
+
     @_builtins.property
     def mounts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Paths on the orchestrator's machine that the agent sees, read-only, at the same path."""
@@ -192,17 +197,44 @@ class AgentSpec(_message.Message):
         *,
         name: _builtins.str = ...,
         command: _builtins.str = ...,
+        submission: Global___Submission | None = ...,
         mounts: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "kind", b"kind", "name", b"name"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "kind", b"kind", "name", b"name", "submission", b"submission"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "kind", b"kind", "mounts", b"mounts", "name", b"name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "kind", b"kind", "mounts", b"mounts", "name", b"name", "submission", b"submission"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["name", "command"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["name", "command", "submission"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
 Global___AgentSpec: _TypeAlias = AgentSpec  # noqa: Y015
+
+@_typing.final
+class Submission(_message.Message):
+    """Work that was done outside clawjury's sandbox. Its files are sent like a task's archives."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FILES_DIGEST_FIELD_NUMBER: _builtins.int
+    TRACE_DIGEST_FIELD_NUMBER: _builtins.int
+    files_digest: _builtins.str
+    """The digest of a tar archive that is laid over the seeded workspace."""
+    trace_digest: _builtins.str
+    """The digest of a trace, which becomes the evidence `trace.json`. Empty for none."""
+    def __init__(
+        self,
+        *,
+        files_digest: _builtins.str = ...,
+        trace_digest: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["files_digest", b"files_digest", "trace_digest", b"trace_digest"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Submission: _TypeAlias = Submission  # noqa: Y015
 
 @_typing.final
 class NetworkPolicy(_message.Message):

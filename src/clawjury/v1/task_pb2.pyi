@@ -248,16 +248,20 @@ class WorkspaceTask(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     CODE_DIGEST_FIELD_NUMBER: _builtins.int
+    SKILLS_ALLOWED_FIELD_NUMBER: _builtins.int
     code_digest: _builtins.str
     """The digest of a tar archive with the task's `verifier/` and what that may read."""
+    skills_allowed: _builtins.bool
+    """Whether the `curated` skills mode adds its guides."""
     def __init__(
         self,
         *,
         code_digest: _builtins.str = ...,
+        skills_allowed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["code_digest", b"code_digest"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["code_digest", b"code_digest", "skills_allowed", b"skills_allowed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
