@@ -1,0 +1,1 @@
+"""Agents that come with clawjury. Each is a program that runs in the sandbox."""
