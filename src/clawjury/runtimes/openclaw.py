@@ -1,0 +1,107 @@
+"""OpenClaw, with its native surfaces."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from clawjury.runtimes.launching import PROVIDER, TOKEN_VARIABLE, driven, with_program
+from clawjury.runtimes.recipe import Installed, Launch, Needs, Recipe, Setting
+from clawjury.sandbox.view import INTERPRETER
+
+STATE = "/run/clawjury/state"
+_GATEWAY_PORT = 18789
+_ENVIRONMENT = {
+    "OPENCLAW_STATE_DIR": STATE,
+    "OPENCLAW_CONFIG_PATH": f"{STATE}/openclaw.json",
+    "OPENCLAW_NO_AUTO_UPDATE": "1",
+    "OPENCLAW_OFFLINE": "1",
+    "OPENCLAW_DISABLE_BONJOUR": "1",
+    "DO_NOT_TRACK": "1",
+}
+
+
+@dataclass(frozen=True)
+class OpenClaw(Recipe):
+    version: str = "2026.9.6"
+
+    name = "openclaw"
+    native = True
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(npm=(f"openclaw@{self.version}",), node=">=24.16,<25|>=26.1", scripts=("openclaw",))
+
+    def launch(self, installed: Installed, setting: Setting) -> Launch:
+        # The time limit is the trial's to keep.
+        options = ["--message-file", setting.instruction_file, "--timeout", "0", "--json"]
+        if _is_native(setting):
+            turn = ["agent", "--agent", "main"]
+        else:
+            turn = ["agent", "exec", "--state-dir", STATE, "--cwd", setting.workspace]
+        return _in_openclaw(installed, setting, Launch(["openclaw", *turn, *options]))
+
+    def probe(self, installed: Installed, setting: Setting) -> Launch | None:
+        if not _is_native(setting):
+            return None
+        plan = {"surfaces": sorted(filter(None, setting.labels.get("surfaces", "").split(",")))}
+        return _in_openclaw(installed, setting, driven(INTERPRETER, "openclaw_probe.py", plan, {}))
+
+
+def _is_native(setting: Setting) -> bool:
+    return setting.labels.get("source") == "openclaw_native"
+
+
+def _in_openclaw(installed: Installed, setting: Setting, inner: Launch) -> Launch:
+    """Run `inner` with OpenClaw configured and on the PATH, and for a native scenario with its Gateway up."""
+    plan = {
+        "config": _config(setting),
+        "gateway_port": _GATEWAY_PORT if _is_native(setting) else None,
+        "command": inner.command,
+    }
+    outer = driven(INTERPRETER, "openclaw_host.py", plan, _ENVIRONMENT | {TOKEN_VARIABLE: setting.token})
+    launch = replace(outer, files={**outer.files, **inner.files}, state=STATE)
+    return with_program(launch, "openclaw", str(installed.node), installed.modules / "openclaw/openclaw.mjs")
+
+
+def _config(setting: Setting) -> dict[str, Any]:
+    provider = {
+        "baseUrl": setting.sdk_url,
+        "apiKey": f"${{{TOKEN_VARIABLE}}}",
+        "api": setting.api_type,
+        "models": [{"id": setting.model, "name": setting.model, "input": ["text", "image"]}],
+    }
+    defaults = {
+        "model": {"primary": f"{PROVIDER}/{setting.model}"},
+        "workspace": setting.workspace,
+        # It would write its persona's files among the task's.
+        "skipBootstrap": True,
+        "heartbeat": {"every": "0m"},
+    }
+    config: dict[str, Any] = {
+        "update": {"checkOnStart": False},
+        "telemetry": {"enabled": False},
+        "agents": {"defaults": defaults},
+        "models": {
+            "mode": "replace",
+            "catalogRefresh": {"enabled": False},
+            "providers": {PROVIDER: provider},
+        },
+        # Either would hide which tools were called behind a tool of its own.
+        "tools": {"toolSearch": False, "codeMode": {"enabled": False}},
+    }
+    if _is_native(setting):
+        config["gateway"] = {
+            "mode": "local",
+            "bind": "loopback",
+            "port": _GATEWAY_PORT,
+            "auth": {"mode": "none"},
+        }
+    if setting.cdp_url:
+        config["tools"] |= {"profile": "coding", "alsoAllow": ["browser"]}
+        config["browser"] = {
+            "enabled": True,
+            "defaultProfile": "trial",
+            "profiles": {"trial": {"cdpUrl": setting.cdp_url, "attachOnly": True}},
+            # It cannot look names up. Where the browser may go is for the recorder's proxy to say.
+            "ssrfPolicy": {"dangerouslyAllowPrivateNetwork": True},
+        }
+    return config
