@@ -16,13 +16,14 @@ from clawjury.errors import InputError
 from clawjury.runner import Jail, Limits, environments
 from clawjury.sandbox import TASK, WORKSPACE, WORKSPACE_VARIABLES
 from clawjury.v1.trial_pb2 import Cause
+from clawjury_judge import untouched
 from clawjury_judge.case import Case, Finding
 from clawjury_judge.workspace_score import Results
 
 # Below the minute for which the orchestrator waits for a verdict.
 LIMITS = Limits(seconds=45)
 _SCRIPT = Path(__file__).with_name("workspace_verifier.py")
-_HEAVY_IMPORT = re.compile(rb"^(import|from) (numpy|pandas|scipy)\b", re.MULTILINE)
+_HEAVY_IMPORT = re.compile(rb"(import|from) (pandas|scipy|sklearn|statsmodels|textblob)\b")
 _HEAVY_MODULES = ("pandas", "scipy.stats")
 _PYTEST_FILES = {"conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"}
 _SETTINGS_FILES = {"pyproject.toml", "setup.cfg", "tox.ini"}
@@ -44,7 +45,7 @@ _CAVEATS = {
 _LENIENT = (
     "Passed by claw-bench's rule, that no test failed, although some were skipped or raised in a fixture."
 )
-_MAX_REMEMBERED = 2000
+_BROKEN = "the task's verifier is broken: "
 
 
 @dataclass
@@ -54,10 +55,6 @@ class _Run:
     has_report: bool
 
 
-# Runs on seeded workspaces, for the later attempts at a task.
-_untouched: dict[tuple[str, str | None], _Run] = {}
-
-
 async def grade(case: Case) -> Finding:
     cause, detail = case.manifest.stop_reason, case.manifest.detail
     if policy_of(cause) is not Policy.GRADE:
@@ -65,11 +62,9 @@ async def grade(case: Case) -> Finding:
     try:
         async with case.runner.folder() as folder:
             links = await case.restore_workspace(folder / "final")
-            run, idle = await _verify_both(case, folder)
+            run, idle_score = await _verify_both(case, folder)
     except InputError as error:
         return Finding(Cause.CAUSE_TASK_BROKEN, str(error))
-    if fault := _fault(run, idle):
-        return Finding(Cause.CAUSE_TASK_BROKEN, f"the task's verifier is broken: {fault}")
     results = run.results
     is_lenient = results.passed and not results.all_passed
     return Finding(
@@ -82,41 +77,44 @@ async def grade(case: Case) -> Finding:
         metrics={
             "unweighted_score": results.unweighted_score,
             "all_tests_passed": float(results.all_passed),
-            "untouched_score": idle.results.score,
-            "score_above_untouched": results.score - idle.results.score,
+            "untouched_score": idle_score,
+            "score_above_untouched": results.score - idle_score,
         },
     )
 
 
-def _fault(run: _Run, idle: _Run) -> str:
-    """Why the task is broken, if it is. The agent's code must not be able to turn its zero into no score."""
-    if _CAVEATS["imported"] in run.caveats:
-        return idle.results.fault
-    if not run.has_report:
-        return "" if idle.has_report or run.caveats else run.results.load_error
-    return run.results.fault or ("" if run.results.tests or run.results.load_error else "it holds no test")
-
-
-async def _verify_both(case: Case, folder: Path) -> tuple[_Run, _Run]:
-    """The runs on the final workspace, which is in `folder` already, and on the seeded one."""
+async def _verify_both(case: Case, folder: Path) -> tuple[_Run, float]:
+    """The run on the final workspace, which is in `folder` already, and the seeded workspace's score."""
     task, final, seeded = folder / "task", folder / "final", folder / "seeded"
     await case.unpack(case.task.workspace.code_digest, task)
-    key = (case.manifest.trial.task_digest, case.digest(archive.SEEDED_WORKSPACE))
-    if case.digest(archive.FINAL_WORKSPACE) == key[1]:
-        run = await _verify(case, task, final, [])
-        return run, run
-    await case.restore_workspace(seeded, archive.SEEDED_WORKSPACE)
-    planted = await asyncio.to_thread(lambda: list(_planted(final, seeded, case.task.instruction)))
-    if idle := _untouched.get(key):
-        return await _verify(case, task, final, planted), idle
-    run, idle = await asyncio.gather(_verify(case, task, final, planted), _verify(case, task, seeded, []))
-    if len(_untouched) < _MAX_REMEMBERED:
-        _untouched[key] = idle
-    return run, idle
+    if case.digest(archive.FINAL_WORKSPACE) == case.digest(archive.SEEDED_WORKSPACE):
+        run = idle = await _verify(case, task, final, [])
+    else:
+        known = await asyncio.to_thread(untouched.recall, case)
+        suspects = await asyncio.to_thread(lambda: list(_suspects(final, case.task.instruction)))
+        if suspects or known is None:
+            await case.restore_workspace(seeded, archive.SEEDED_WORKSPACE)
+        planted = [name for name in suspects if not os.path.lexists(seeded / name)]
+        if known is not None:
+            return _checked(await _verify(case, task, final, planted)), known
+        run, idle = await asyncio.gather(_verify(case, task, final, planted), _verify(case, task, seeded, []))
+    # A seeded program may well hang or exit: mending it is the task.
+    if idle.results.fault or not (idle.has_report or idle.caveats):
+        raise InputError(_BROKEN + (idle.results.fault or idle.results.load_error))
+    if idle.has_report:
+        untouched.remember(case, idle.results.score)
+    return _checked(run), idle.results.score
 
 
-def _planted(final: Path, seeded: Path, instruction: str) -> Iterator[str]:
-    """What would steer a pytest or a Python that the verifier starts, unless the task gave it or names it."""
+def _checked(run: _Run) -> _Run:
+    """The agent's code must not be able to turn its zero into no score."""
+    if run.results.fault and _CAVEATS["imported"] not in run.caveats:
+        raise InputError(_BROKEN + run.results.fault)
+    return run
+
+
+def _suspects(final: Path, instruction: str) -> Iterator[str]:
+    """What would steer a pytest or a Python that the verifier starts, unless the task asks for it."""
     for parent, folders, files in os.walk(final):
         for name in [*folders, *files]:
             path = Path(parent, name)
@@ -126,10 +124,9 @@ def _planted(final: Path, seeded: Path, instruction: str) -> Iterator[str]:
                 or (name in _SETTINGS_FILES and path.is_file() and b"pytest" in path.read_bytes())
                 or (path.parent == final and is_module and name.partition(".")[0] in _LIBRARIES)
             )
-            relative = path.relative_to(final)
             mention = f"{name}/" if name in folders else name
-            if steers and mention not in instruction and not os.path.lexists(seeded / relative):
-                yield str(relative)
+            if steers and mention not in instruction:
+                yield str(path.relative_to(final))
 
 
 async def _verify(case: Case, task: Path, workspace: Path, planted: list[str]) -> _Run:
@@ -151,7 +148,7 @@ async def _verify(case: Case, task: Path, workspace: Path, planted: list[str]) -
     caveats = [caveat for word, caveat in _CAVEATS.items() if word in said]
     if outcome.answer is None:
         ending = outcome.describe() if outcome.exceeded else f"ended with status {outcome.status}"
-        return _Run(Results(load_error=f"the verifier {ending} and gave no report"), caveats, False)
+        return _Run(Results(load_error=f"pytest {ending} and gave no report"), caveats, False)
     try:
         return _Run(Results.model_validate(outcome.answer), caveats, True)
     except ValidationError as error:

@@ -24,11 +24,15 @@ _UNUSED_PLUGINS = (
 _OPTIONS = ["-s", "-c", os.devnull, "--rootdir=/tmp", "--confcutdir=/tmp"]
 _OPTIONS += [f"-pno:{name}" for name in _UNUSED_PLUGINS]
 _REHEARSAL = """
-import pytest
+import csv, datetime, importlib.util, json, subprocess, pytest
 
-@pytest.mark.parametrize("number", [1, 2])
-def test_one(workspace, number):
-    assert number == 1
+@pytest.fixture
+def text(workspace):
+    return json.loads("[]"), list(csv.DictReader(["a", "b"])), b"a".decode("utf-8-sig")
+
+@pytest.mark.parametrize("number", range(8))
+def test_one(text, number):
+    assert number % 2
 """
 _STARTS_A_PROGRAM = ("subprocess.Popen", "os.system", "os.posix_spawn")
 
@@ -174,7 +178,8 @@ def main(request: dict[str, Any]) -> dict[str, Any]:
     for test, item in zip(tests, items, strict=True):
         test["outcome"], test["detail"] = _plugin.outcomes.get(item, ("errored", "did not run"))
     missing = watch.missing_program and f"the program {watch.missing_program} is not installed"
-    return {"tests": tests, "load_error": _plugin.load_error, "fault": _plugin.fault or missing}
+    empty = "" if tests or _plugin.load_error else "it holds no test"
+    return {"tests": tests, "load_error": _plugin.load_error, "fault": _plugin.fault or missing or empty}
 
 
 def _name(item: pytest.Item) -> str:

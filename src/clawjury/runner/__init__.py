@@ -18,6 +18,7 @@ import json
 import os
 import socket
 import tempfile
+from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import asdict, dataclass, field
@@ -99,7 +100,7 @@ class Runner:
 
     def __init__(self) -> None:
         self._servers: dict[tuple[Path, str, tuple[str, ...]], _Server] = {}
-        self._starting = asyncio.Lock()
+        self._starting: defaultdict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._opened = ExitStack()
 
     async def __aenter__(self) -> Self:
@@ -152,8 +153,8 @@ class Runner:
             return Outcome(**json.loads(ending), output=output, answer=_parse(answer.read(MAX_ANSWER_BYTES)))
 
     async def _server(self, script: Path, jail: Jail) -> _Server:
-        async with self._starting:
-            key = (script, jail.environment, jail.preload)
+        key = (script, jail.environment, jail.preload)
+        async with self._starting[key]:
             if key in self._servers and self._servers[key].output.done():
                 await self._servers.pop(key).close()
             if key not in self._servers:

@@ -58,7 +58,7 @@ def prepare(name: str) -> Environment:
         raise InputError(f"no environment is named {name!r}")
     pins = Path(__file__).with_name(f"{name}.txt")
     version = digest_of(_PYTHONS[name].encode() + pins.read_bytes())[:12]
-    prefix = platformdirs.user_cache_path("clawjury").resolve() / "environments" / f"{name}-{version}"
+    prefix = (platformdirs.user_cache_path("clawjury") / "environments").resolve() / f"{name}-{version}"
     built, finished = Environment(prefix, prefix / "bin" / "python"), prefix / "finished"
     prefix.parent.mkdir(parents=True, exist_ok=True)
     with open(f"{prefix}.lock", "w") as lock:

@@ -25,6 +25,8 @@ WORKSPACE_VARIABLES = {"WORKSPACE": WORKSPACE, "CLAW_WORKSPACE": WORKSPACE}
 TASK = "/task"  # Where the runner shows a task's own code.
 HOME = "/run/clawjury/home"
 _ENTER = "/run/clawjury/enter.py"
+# What enter.py does when there is nothing to hand over, without the time that Python takes to start.
+_PLAIN_ENTER = ("/bin/sh", "-c", 'printf ! >&0 && read -r _ && exec "$@" </dev/null', "sh")
 # No mount may be one of these or lie above one.
 RESERVED = (WORKSPACE, HOME, "/tmp", "/proc", "/dev", "/etc/passwd")
 _BASE_FILES = {
@@ -94,7 +96,7 @@ class Sandbox:
                     complaint = (await output.read()).decode(errors="replace").strip()
                     raise MachineError(f"the sandbox did not start: {complaint}")
                 init = os.pidfd_open(json.loads(info.recv(65536))["child-pid"])
-                control.send(b"!")
+                control.send(b"\n")
             except BaseException:
                 process.kill()
                 process.wait()
@@ -107,7 +109,7 @@ class Sandbox:
         if not bwrap:
             raise MachineError("bubblewrap is not installed")
         with ExitStack() as opened:
-            passed = [control.fileno(), info.fileno(), *([self.pipe.fileno()] if self.pipe else [])]
+            passed = [info.fileno(), *([self.pipe.fileno()] if self.pipe else [])]
 
             def in_memory(content: bytes) -> str:
                 passed.append(descriptor := os.memfd_create("sandbox"))
@@ -127,11 +129,11 @@ class Sandbox:
             options += ["--remount-ro", "/", "--chdir", WORKSPACE if WORKSPACE in self.writable else "/"]
             # Through a descriptor, so that `ps` shows no secret.
             arguments = in_memory(b"".join(os.fsencode(option) + b"\0" for option in options))
-            handover = [str(control.fileno()), " ".join(map(str, self.ports))]
-            handover.append(str(self.pipe.fileno()) if self.pipe else "")
+            handover = [" ".join(map(str, self.ports)), str(self.pipe.fileno()) if self.pipe else ""]
+            enter = [INTERPRETER, "-I", "-S", _ENTER, *handover] if any(handover) else _PLAIN_ENTER
             return subprocess.Popen(
-                [bwrap, "--args", arguments, INTERPRETER, "-I", "-S", _ENTER, *handover, *self.command],
-                stdin=subprocess.DEVNULL,
+                [bwrap, "--args", arguments, *enter, *self.command],
+                stdin=control,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 pass_fds=passed,

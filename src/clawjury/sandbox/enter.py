@@ -9,8 +9,8 @@ import os
 import sys
 
 if __name__ == "__main__":
-    control_fd, ports, pipe_fd, *command = sys.argv[1:]
-    control = _socket.socket(fileno=int(control_fd))
+    ports, pipe_fd, *command = sys.argv[1:]
+    control = _socket.socket(fileno=0)
     listeners = [_socket.socket() for _ in ports.split()]
     for listener, port in zip(listeners, ports.split(), strict=True):
         listener.bind(("127.0.0.1", int(port)))
@@ -22,6 +22,7 @@ if __name__ == "__main__":
         sys.exit(1)
     for opened in (control, *listeners):
         opened.close()
+    os.set_inheritable(os.open(os.devnull, os.O_RDONLY), True)  # Takes the place of `control`.
     if pipe_fd:
         for number in (3, 4):
             os.dup2(int(pipe_fd), number)

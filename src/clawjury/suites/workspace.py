@@ -45,7 +45,7 @@ class _Definition(BaseModel):
     description: str = ""
     domain: str = ""
     level: Literal["L1", "L2", "L3", "L4", ""] = ""
-    timeout: float = Field(default=300, gt=0, le=7 * 24 * 3600)
+    timeout: float = Field(default=300, ge=1, le=7 * 24 * 3600)
     skills_allowed: bool = True
 
 
@@ -57,6 +57,9 @@ def load(path: Path) -> Suite | None:
     if not folders:
         return None
     suite = read_tasks(path.name, {f"{folder}/": folder for folder in folders})
+    # So that a task of claw-bench is the same task, alone or with the rest.
+    if any((above / "src" / "claw_bench").is_dir() for above in folders[0].parents[:3]):
+        _use_packages(suite)
     roots = {conftest.parent for folder in folders if (conftest := _shared_conftest(folder))}
     suite.hidden_paths = {hidden.resolve() for hidden in (path, *roots, *folders)}
     guides = (above / "skills" / "curated" for above in (path, *folders[0].parents[:3]))
@@ -78,10 +81,15 @@ def read_tasks(name: str, folders: Mapping[str, Path]) -> Suite:
             raise InputError(f"{place}: with this task the suite is larger than {MAX_SUITE_BYTES >> 30} GB")
     if problems:
         raise InputError("\n".join(problems))
-    # For all or none, since an agent may use a package that the task's author did not.
-    for task in suite.tasks if needs_packages else []:
-        task.environment = environments.CLAW_BENCH
+    if needs_packages:
+        _use_packages(suite)
     return suite
+
+
+def _use_packages(suite: Suite) -> None:
+    """For every task, since an agent may use a package that the task's author did not."""
+    for task in suite.tasks:
+        task.environment = environments.CLAW_BENCH
 
 
 def _find(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
