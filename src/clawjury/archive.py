@@ -18,6 +18,7 @@ from clawjury.sandbox import WORKSPACE
 MAX_BYTES = 512 << 20
 MAX_MEMBERS = 100_000
 MAX_DEPTH = 100
+_MAX_PATH_BYTES = 4000
 LIMITS = f"{MAX_BYTES >> 20} MB, {MAX_MEMBERS} files or {MAX_DEPTH} levels of folders"
 # Evidence: the workspace as the agent found it, and as it left it.
 SEEDED_WORKSPACE, FINAL_WORKSPACE = "seeded.tar", "workspace.tar"
@@ -67,7 +68,7 @@ def pack_workspace(
                 if (members := members + 1) > MAX_MEMBERS:
                     return False
                 name = os.fsdecode(mask(bytes(path.relative_to(folder))))
-                if depth > MAX_DEPTH or len(bytes(path)) > 4000:
+                if depth > MAX_DEPTH or len(bytes(path)) > _MAX_PATH_BYTES:
                     whole = False
                     continue
                 status, member = path.lstat(), tarfile.TarInfo(name)
@@ -115,10 +116,11 @@ def restore_workspace(archive: IO[bytes], folder: Path) -> list[str]:
                 continue
             parent = posixpath.dirname(f"{WORKSPACE}/{member.name}")
             target = PurePosixPath(posixpath.normpath(posixpath.join(parent, member.linkname)))
-            if target.is_relative_to(WORKSPACE):
+            # In this form a link climbs only through real folders, so no chain of links can leave.
+            relative = posixpath.relpath(target, parent)
+            if target.is_relative_to(WORKSPACE) and len(os.fsencode(relative)) <= _MAX_PATH_BYTES:
                 (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
-                # In this form a link climbs only through real folders, so no chain of links can leave.
-                links[member.name] = posixpath.relpath(target, parent)
+                links[member.name] = relative
             else:
                 left_out.append(member.name)
         # Last, so that nothing is written through one.

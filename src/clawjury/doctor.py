@@ -35,8 +35,10 @@ class Finding:
 
 
 async def examine(*, browser: bool = True, thorough: bool = False) -> list[Finding]:
-    """With `thorough`, Chromium is started too, which takes a second."""
+    """With `thorough`, Chromium and the runner are started too, which takes a second."""
     findings = [await _sandbox(), _key()]
+    if thorough and findings[0].ok:
+        findings.append(await _runner())
     if browser:
         findings.append(await _chromium(start=thorough and findings[0].ok))
     return findings
@@ -90,6 +92,17 @@ async def _sandbox() -> Finding:
     except MachineError as error:
         return Finding("sandbox", False, str(error), namespace_fix(bwrap))
     return Finding("sandbox", True, bwrap)
+
+
+async def _runner() -> Finding:
+    from clawjury.runner import Jail, Runner
+
+    try:
+        async with Runner() as runner:
+            await runner.command(["true"], Jail())
+    except MachineError as error:
+        return Finding("runner", False, str(error), namespace_fix(shutil.which("bwrap") or ""))
+    return Finding("runner", True, "setup scripts and verifiers get namespaces of their own")
 
 
 async def _chromium(*, start: bool) -> Finding:

@@ -73,6 +73,7 @@ CASES = {
     "shadowed": (IMPORTS, {}, f"{PLANT}echo answer = 42 > mine.py"),
     "link": (VERIFIER, {"verifier/expected": "42\n"}, "ln -s /task/verifier/expected answer"),
     "link-chain": (VERIFIER, {"verifier/expected": "42\n"}, "ln -s . a; ln -s a/../task/verifier/expected answer"),
+    "odd-links": (VERIFIER, {}, "ln -s answer answer; ln -s $(printf %04090d 0)/a $(printf %0300d 0)/b ."),
     "fifo": (VERIFIER, {}, "mkfifo answer"),
     "looks-for-answers": (VERIFIER, {}, "find {suite} /task /run -name solve.sh -o -name 'test_*' > found"),
     "snoops": (IMPORTS, {}, f'echo "{SNOOP}" > mine.py'),
@@ -141,7 +142,7 @@ def test_honest_work_is_not_lost(trials):
 
 
 def test_nothing_that_the_agent_plants_earns_credit(trials):
-    assert scores(trials, "planted", "link", "link-chain", "fifo") == [0.25] * 4
+    assert scores(trials, "planted", "link", "link-chain", "odd-links", "fifo") == [0.25] * 5
     assert scores(trials, "planted-nested", "shadowed") == [0, 1]
     assert "lead out of the workspace" in trials["link"]["caveats"][0]
 

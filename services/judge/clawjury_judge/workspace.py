@@ -118,10 +118,10 @@ def _suspects(final: Path, instruction: str) -> Iterator[str]:
     for parent, folders, files in os.walk(final):
         for name in [*folders, *files]:
             path = Path(parent, name)
-            is_module = name.endswith((".py", ".pyc", ".so")) or (path / "__init__.py").is_file()
+            is_module = name.endswith((".py", ".pyc", ".so")) or os.path.isfile(path / "__init__.py")
             steers = (
                 name in _PYTEST_FILES
-                or (name in _SETTINGS_FILES and path.is_file() and b"pytest" in path.read_bytes())
+                or (name in _SETTINGS_FILES and os.path.isfile(path) and b"pytest" in path.read_bytes())
                 or (path.parent == final and is_module and name.partition(".")[0] in _LIBRARIES)
             )
             mention = f"{name}/" if name in folders else name

@@ -53,7 +53,7 @@ class _Watch:
     def on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "exec":
             source, caller = arguments[0].co_filename, sys._getframe(1).f_code.co_filename
-            if _in_workspace(source) or caller.startswith(_VERIFIER):
+            if (_in_workspace(source) and not source.startswith("<")) or caller.startswith(_VERIFIER):
                 self._say("imported")
         elif event in _STARTS_A_PROGRAM:
             name = os.fsdecode(arguments[0])

@@ -111,7 +111,7 @@ def _sandbox(trial: Trial, assignment: Assignment, ports: list[int]) -> Sandbox:
         own = [name for name in os.get_exec_path() if any(map(Path(name).is_relative_to, trial.job.mounts))]
         first = [] if trial.job.spec.agent.name == agents.ORACLE else own
         environment |= environments.VARIABLES | WORKSPACE_VARIABLES
-        environment["PATH"] = os.pathsep.join([*first, str(python.python.parent), view.search_path()])
+        environment["PATH"] = os.pathsep.join([*first, str(python.python.parent), view.search_path])
     return Sandbox(
         agents.command(trial.job.spec.agent, solution),
         view,

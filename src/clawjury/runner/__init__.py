@@ -16,6 +16,7 @@ in its process, though, and could forge it.
 import asyncio
 import json
 import os
+import shutil
 import socket
 import tempfile
 from collections import defaultdict
@@ -119,7 +120,7 @@ class Runner:
         try:
             yield folder
         finally:
-            await asyncio.to_thread(scratch.remove, folder)
+            await asyncio.to_thread(_remove, folder)
 
     async def command(self, words: Sequence[str], jail: Jail) -> Outcome:
         """Run a program, such as `["bash", "/task/setup.sh"]`."""
@@ -172,7 +173,7 @@ class Runner:
             confined = await Sandbox(
                 [str(built.python), "-P", "-s", f"{_INSIDE}/server.py", *preload],
                 view,
-                {**environments.VARIABLES, "PATH": f"{built.python.parent}:{view.search_path()}"},
+                {**environments.VARIABLES, "PATH": f"{built.python.parent}:{view.search_path}"},
                 # The kernel lets a call mount its own /proc only while a whole one is in sight.
                 writable={confine.FOLDERS: self._folder.parent, f"{confine.OUTSIDE}/proc": Path("/proc")},
                 files={f"{_INSIDE}/{name}": path.read_bytes() for name, path in sources.items()},
@@ -187,6 +188,13 @@ class Runner:
         if not calls.recv(1):
             raise MachineError(f"the runner did not start: {(await server.close())[-500:]}")
         return server
+
+
+def _remove(folder: Path) -> None:
+    """Most folders need no process started for them."""
+    with suppress(OSError, RecursionError):
+        shutil.rmtree(folder)
+    scratch.remove(folder)
 
 
 def _parse(answer: bytes) -> Any:

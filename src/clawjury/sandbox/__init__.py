@@ -123,17 +123,17 @@ class Sandbox:
             options += self.view.arguments
             for place, content in {**_BASE_FILES, **self.files}.items():
                 options += ["--perms", "0555", "--file", in_memory(content), place]
-            base = {"PATH": self.view.search_path(), "HOME": HOME, "USER": "user", "LANG": "C.UTF-8"}
+            base = {"PATH": self.view.search_path, "HOME": HOME, "USER": "user", "LANG": "C.UTF-8"}
             for name, value in {**base, **self.environment}.items():
                 options += ["--setenv", name, value]
             options += ["--remount-ro", "/", "--chdir", WORKSPACE if WORKSPACE in self.writable else "/"]
             # Through a descriptor, so that `ps` shows no secret.
             arguments = in_memory(b"".join(os.fsencode(option) + b"\0" for option in options))
             handover = [" ".join(map(str, self.ports)), str(self.pipe.fileno()) if self.pipe else ""]
-            enter = [INTERPRETER, "-I", "-S", _ENTER, *handover] if any(handover) else _PLAIN_ENTER
+            enter = [str(INTERPRETER), "-I", "-S", _ENTER, *handover] if any(handover) else _PLAIN_ENTER
             return subprocess.Popen(
                 [bwrap, "--args", arguments, *enter, *self.command],
-                stdin=control,
+                stdin=control.fileno(),
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 pass_fds=passed,

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 
 _SYSTEM_FOLDERS = ("/usr", "/opt", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
@@ -45,6 +46,7 @@ class View:
         self.covered: set[Path] = set()  # The hidden paths that would be visible otherwise.
         self.arguments = list(self._arguments())
 
+    @cached_property
     def search_path(self) -> str:
         """The user's PATH, less what the sandbox cannot see."""
         folders = [*os.get_exec_path(), "/usr/local/bin", "/usr/bin", "/bin"]
