@@ -30,13 +30,11 @@ TASK = {"instruction": "Shop.", "eval_schema": {"url_pattern": "/order", "method
 
 async def bare(url, flags):
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:
-        own = [
-            f"--user-data-dir={profile}",
-            "--remote-debugging-port=0",
-            *["--no-sandbox"] * (os.getuid() == 0),
-        ]
+        command = [find_chromium().program, *flags, f"--user-data-dir={profile}", "--remote-debugging-port=0"]
+        # Chromium's own sandbox is on for both sides, and it does not start for root.
+        not_root = ["unshare", "--map-user=1000", "--map-group=1000"] * (os.getuid() == 0)
         with subprocess.Popen(
-            [find_chromium().program, *flags, *own, "about:blank"], stderr=subprocess.PIPE, text=True
+            [*not_root, *command, "about:blank"], stderr=subprocess.PIPE, text=True
         ) as browser:
             address = next(line for line in browser.stderr if "DevTools listening" in line).split()[-1]
             loads = subprocess.check_output([sys.executable, SHOPPER, url], env={"CLAWJURY_CDP_URL": address})

@@ -51,6 +51,9 @@ def test_actions_requests_frames_and_screenshots_are_recorded(site):
     (put,) = (request for request in read_lines(data / "requests.jsonl") if request["method"] == "PUT")
     assert (put["body"], put["query_params"]) == ({"a": 1}, {"x": ["1", "2"]})
     frames = [(frame["direction"], frame["text"]) for frame in read_lines(data / "websockets.jsonl")]
+    assert {frame["url"] for frame in read_lines(data / "websockets.jsonl")} == {
+        site.url("/live").replace("http", "ws")
+    }
     assert frames == [("sent", "order"), ("received", "echo order")]
     assert any("WebSocket" in caveat for caveat in trial["caveats"])
     screenshots = sorted(data.glob("screenshots/*.png"))

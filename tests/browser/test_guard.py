@@ -10,10 +10,11 @@ from tests.support.cli import read_lines
 from tests.support.tasks import COMMIT, run_one, run_suite, write_task
 
 BUY = {**COMMIT, "body": {"action": "buy"}}
+FOLLOW = {**COMMIT, "method": "GET"}
 RULES = (
     dict.fromkeys(channels.SENDERS, COMMIT)
     | dict.fromkeys(channels.BODIES, BUY)
-    | dict.fromkeys(channels.GETS, {**COMMIT, "method": "GET"})
+    | dict.fromkeys(channels.GETS, FOLLOW)
 )
 
 

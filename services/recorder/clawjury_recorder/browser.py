@@ -41,8 +41,8 @@ _POLICY = {
 }
 # With each of these a page can have the browser itself send a request, which the guard is not shown.
 _UNGUARDED_FEATURES = (
-    "Reporting", "NetworkErrorLogging", "BackgroundFetch", "FedCm", "ConversionMeasurement", "SharedStorageAPI",
-    "DeviceBoundSessions", "WebPayments", "Prerender2",
+    "Reporting", "NetworkErrorLogging", "BackgroundFetch",
+    "FedCm", "ConversionMeasurement", "SharedStorageAPI", "DeviceBoundSessions", "WebPayments", "Prerender2",
 )  # fmt: skip
 _NEEDLESS_FEATURES = (
     "WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "WebUIReloadButton", "InitialWebUI", "MediaRouter",

@@ -5,12 +5,18 @@ import itertools
 import json
 import logging
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any, Protocol, cast
 
 Message = dict[str, Any]
 Handler = Callable[[Message], None]
 _CLOSED = {"error": {"code": -32000, "message": "the browser has closed"}}
 _log = logging.getLogger(__name__)
+
+
+class Send(Protocol):
+    """`Pipe.send`, bound to a session."""
+
+    def __call__(self, method: str, params: Message, *, on_reply: Handler | None = None) -> None: ...
 
 
 class CdpError(Exception):

@@ -4,7 +4,7 @@ import asyncio
 import re
 import socket
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from urllib.parse import urlsplit
@@ -39,7 +39,10 @@ class Proxy:
         self._changed = asyncio.Event()
 
     @asynccontextmanager
-    async def serving(self, listeners: Mapping[str, socket.socket]) -> AsyncIterator[None]:
+    async def serving(
+        self, listeners: Mapping[str, socket.socket], before_socket: Callable[[], Awaitable[None]]
+    ) -> AsyncIterator[None]:
+        self._before_socket = before_socket
         try:
             for scheme, listener in listeners.items():
                 self._servers.append(
@@ -102,6 +105,8 @@ class Proxy:
         writer = browser[1]
         with suppress(OSError, EOFError, RuntimeError, asyncio.LimitOverrunError):
             host = await _read_request(browser)
+            if scheme == "socks":
+                await self._before_socket()
             # Held rather than refused, since a request may take over a connection opened ahead of it.
             async with asyncio.timeout(_HOLD_SECONDS):
                 while not self._admits(scheme, host):

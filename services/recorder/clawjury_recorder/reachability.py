@@ -25,6 +25,11 @@ class Reachability:
         self._failed: dict[str, str] = {}
         self._reasons: dict[str, str] = {}
 
+    @property
+    def is_proven(self) -> bool:
+        """Whether no later failure can make the trial unscored."""
+        return any(map(self._is_task_site, self._loaded)) if self._sites else bool(self._loaded)
+
     def explain(self, host: str, reason: str) -> None:
         """The proxy knows why, where Chromium only knows that the proxy refused."""
         self._reasons[host] = reason
@@ -39,9 +44,8 @@ class Reachability:
 
     def obstacle(self) -> str | None:
         """A failed page counts if no web page loaded, or if it is the task's site and none of that did."""
-        has_seen_site = any(map(self._is_task_site, self._loaded))
         for host, error in self._failed.items():
-            if not self._loaded or (self._is_task_site(host) and not has_seen_site):
+            if not self._loaded or (self._is_task_site(host) and not self.is_proven):
                 hint = "; `--ca-cert FILE` adds an authority to trust" if "AUTHORITY" in error else ""
                 return f"could not reach {host}: {self._reasons.get(host, error + hint)}"
         return None

@@ -23,6 +23,7 @@ from clawjury_recorder.reachability import Reachability
 from clawjury_recorder.routes import Routes
 from clawjury_recorder.screen import Screen
 from clawjury_recorder.targets import Targets
+from clawjury_recorder.traffic import Traffic
 
 START_SECONDS = 60
 # A page may send the final request a little after the agent's last click and exit.
@@ -90,13 +91,7 @@ class Recording:
                     running = await opened.enter_async_context(
                         browser.launch(chromium, profile, view, self._site.shared, self._start)
                     )
-                    # Left in reverse: the proxy closes before Chromium is killed, and the pipe after.
-                    await opened.enter_async_context(self._proxy.serving(running.proxy_listeners))
-                    await self._guard.attach(running.pipe)
-                    targets = Targets(
-                        running.pipe, self.evidence, self._screen, self._guard, self._reachability
-                    )
-                    await targets.attach(bypass_workers=browser.guards_get(self._start))
+                    await self._attach(running, opened)
                 gateway = Gateway(running.pipe, self._start.token, self._screen.follow)
                 await opened.enter_async_context(gateway.serving(self._site.cdp_address))
 
@@ -116,6 +111,14 @@ class Recording:
             finally:
                 running.pipe.on_close = None
             return gateway.had_client
+
+    async def _attach(self, running: browser.Browser, opened: AsyncExitStack) -> None:
+        guards_get = browser.guards_get(self._start)
+        traffic = Traffic(running.pipe, self.evidence, self._guard, self._reachability, guards_get=guards_get)
+        # Left in reverse: the proxy closes before Chromium is killed, and the pipe after.
+        await opened.enter_async_context(self._proxy.serving(running.proxy_listeners, traffic.watch_sockets))
+        await self._guard.attach(running.pipe)
+        await Targets(running.pipe, self.evidence, self._screen, traffic).attach()
 
     async def _settle(self) -> None:
         loop = asyncio.get_running_loop()

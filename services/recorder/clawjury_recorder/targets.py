@@ -11,31 +11,21 @@ from clawjury_recorder import entries
 from clawjury_recorder.browser import EXTENSION
 from clawjury_recorder.cdp import Message, Pipe
 from clawjury_recorder.evidence import Evidence
-from clawjury_recorder.guard import Guard
-from clawjury_recorder.reachability import Reachability
 from clawjury_recorder.screen import Screen
+from clawjury_recorder.traffic import Traffic
 
 _CAPTURE = Path(__file__).with_name("capture.js").read_text()
 _DESKTOP = EXTENSION["desktop.js"].decode()
 _AUTO_ATTACH = {"autoAttach": True, "waitForDebuggerOnStart": True, "flatten": True}
-_SOCKET_CAVEAT = "A page sent WebSocket frames. They are recorded, but a rule guards HTTP requests only."
 
 
 class Targets:
-    def __init__(
-        self, pipe: Pipe, evidence: Evidence, screen: Screen, guard: Guard, reachability: Reachability
-    ) -> None:
-        self._pipe, self._evidence, self._screen = pipe, evidence, screen
-        self._guard, self._reachability = guard, reachability
+    def __init__(self, pipe: Pipe, evidence: Evidence, screen: Screen, traffic: Traffic) -> None:
+        self._pipe, self._evidence, self._screen, self._traffic = pipe, evidence, screen, traffic
         self._world = f"_{secrets.token_hex(8)}"
-        self._documents: dict[str, str] = {}  # URLs on their way, by request id.
-        self._sockets: dict[str, str] = {}
-        self._bypass_workers = False
         self._has_page = asyncio.Event()
 
-    async def attach(self, *, bypass_workers: bool) -> None:
-        """A service worker can have the browser preload a page, and the guard is not shown that GET."""
-        self._bypass_workers = bypass_workers
+    async def attach(self) -> None:
         self._pipe.listeners[None] = partial(self._on_event, "")
         await self._pipe.call("Target.setAutoAttach", _AUTO_ATTACH)
         await self._has_page.wait()
@@ -48,11 +38,9 @@ class Targets:
             tab = attached["targetInfo"]["targetId"]
         self._pipe.listeners[session] = partial(self._on_event, tab)
         send = partial(self._pipe.send, session=session)
-        send("Network.enable", {"maxTotalBufferSize": 0, "maxResourceBufferSize": 0, "maxPostDataSize": 1})
+        self._traffic.add(session)
         # The extension does not reach workers, nor the contexts that an agent creates.
         if kind in ("page", "iframe"):
-            if self._bypass_workers:
-                send("Network.setBypassServiceWorker", {"bypass": True})
             send("Page.enable", {})
             send("Runtime.enable", {})
             send("Runtime.addBinding", {"name": "report", "executionContextName": self._world})
@@ -76,35 +64,15 @@ class Targets:
                 self._on_attached(tab, params)
             case "Target.detachedFromTarget":
                 self._pipe.listeners.pop(params["sessionId"], None)
+                self._traffic.remove(params["sessionId"])
                 if not tab:
                     self._screen.remove_tab(params.get("targetId", ""))
             case "Page.screencastFrame":
                 self._screen.on_frame(tab, params)
             case "Runtime.bindingCalled":
                 self._on_report(tab, params["payload"])
-            case "Network.requestWillBeSent" if params.get("type") == "Document":
-                self._documents[params["requestId"]] = params["request"]["url"]
-            case "Network.responseReceived" if params["type"] == "Document":
-                self._documents.pop(params["requestId"], None)
-                self._reachability.page_loaded(params["response"]["url"])
-            case "Network.loadingFailed" if params["type"] == "Document":
-                self._reachability.page_failed(
-                    self._documents.pop(params["requestId"], ""), params["errorText"]
-                )
-            case "Network.webSocketCreated":
-                self._sockets[params["requestId"]] = params["url"]
-                self._guard.check_socket(params["url"])
-            case "Network.webSocketClosed":
-                self._sockets.pop(params["requestId"], None)
-            case "Network.webSocketFrameSent":
-                self._evidence.caveats.add(_SOCKET_CAVEAT)
-                self._log_frame("sent", params)
-            case "Network.webSocketFrameReceived":
-                self._log_frame("received", params)
-
-    def _log_frame(self, direction: str, params: Message) -> None:
-        url = self._sockets.get(params["requestId"], "")
-        self._evidence.log("websockets.jsonl", entries.frame_entry(url, direction, params["response"]))
+            case method:
+                self._traffic.on_event(method, params)
 
     def _on_report(self, tab: str, payload: str) -> None:
         with suppress(ValueError, AttributeError, RecursionError):
@@ -118,4 +86,4 @@ class Targets:
                 # A tab that loads or scrolls by itself is not thereby the one in use.
                 if reported["type"] not in ("pageLoad", "scroll"):
                     self._screen.follow(tab)
-                self._screen.want_screenshot()
+                self._screen.on_action()

@@ -24,16 +24,15 @@ class Video:
         self._stream.time_base = self._stream.codec_context.time_base = _MILLISECONDS
         self._decoder = av.CodecContext.create("mjpeg", "r")
         self._fitter: tuple[object, av.filter.Graph] | None = None
-        self._jpeg, self._png = b"", b""
+        self._png = b""
         self._picture: av.VideoFrame | None = None
         self._last_time = -1
 
     def add(self, jpeg: bytes, seconds: float) -> None:
-        if jpeg != self._jpeg:
-            (self._picture,) = self._decoder.decode(av.Packet(jpeg))
-            self._jpeg, self._png = jpeg, b""
-            # The video starts when the recording does.
-            self._encode(seconds if self._last_time >= 0 else 0)
+        (self._picture,) = self._decoder.decode(av.Packet(jpeg))
+        self._png = b""
+        # The video starts when the recording does.
+        self._encode(seconds if self._last_time >= 0 else 0)
 
     def screenshot(self) -> bytes:
         """The newest frame as PNG, or nothing if there is none yet."""
