@@ -75,7 +75,8 @@ async def main(url, rounds):
                     samples[name].append((clock.seconds() - before, median(loads)))
     ours = median(cpu for cpu, _ in samples["clawjury"])
     print(
-        "| Set-up | CPU seconds, each round | Median | clawjury's ratio | Page load, ms |\n|---|---|---|---|---|"
+        "| Set-up | CPU seconds, each round | Median | clawjury's ratio | Page load, ms |\n"
+        "|---|---|---|---|---|"
     )
     for name, measured in samples.items():
         cpu, loads = zip(*measured, strict=True)

@@ -108,3 +108,10 @@ def test_doctor_names_ubuntus_apparmor_rule(tmp_path):
     assert "profile bwrap /usr/bin/bwrap flags=(unconfined)" in doctor.namespace_fix(
         "/usr/bin/bwrap", tmp_path
     )
+
+
+def test_the_python_example_of_the_docs_runs():
+    page = (Path(__file__).parents[1] / "docs/architecture.md").read_text()
+    example = page.partition("```python\n")[2].partition("```")[0]
+
+    assert "Mean score 1.000" in subprocess.check_output([sys.executable, "-c", example], text=True)
