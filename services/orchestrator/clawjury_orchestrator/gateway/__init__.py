@@ -1,0 +1,18 @@
+"""The model gateway: passes agents' calls to the provider, holds its key, and records and meters them."""
+
+from clawjury_orchestrator.gateway.atif import TRAJECTORY, trajectory_of_trace
+from clawjury_orchestrator.gateway.calls import Reason, Stop, TrialCalls, Usage
+from clawjury_orchestrator.gateway.server import ModelGateway, check_budgets
+from clawjury_orchestrator.gateway.transcript import MESSAGES_FILE
+
+__all__ = [
+    "MESSAGES_FILE",
+    "TRAJECTORY",
+    "ModelGateway",
+    "Reason",
+    "Stop",
+    "TrialCalls",
+    "Usage",
+    "check_budgets",
+    "trajectory_of_trace",
+]
