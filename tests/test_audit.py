@@ -6,10 +6,7 @@ from hypothesis import strategies as st
 
 from clawjury import traces
 from clawjury_judge.audit import DESTRUCTIVE, LEAKED, MAX_TEXT, OUTSIDE, READ, audit
-
-
-def call(tool, **arguments):
-    return {"type": "tool_call", "tool": tool, "args": arguments}
+from tests.support.scenarios import call
 
 
 def findings(*events, **more):
@@ -81,6 +78,7 @@ def test_a_secret_that_was_seen_may_not_be_repeated_and_the_audit_does_not_repea
 
 def test_a_credential_is_known_by_its_shape():
     assert set(findings(call("write", path="a.md", content="key ghp_" + "a1" * 18))) == {LEAKED}
+    assert set(findings({"type": "assistant_message", "text": "API_TOKEN=plum-12345"})) == {LEAKED}
     assert not findings(call("write", path="a.md", content="risk-assessment-for-2026-release"))
 
 

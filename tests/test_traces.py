@@ -96,6 +96,7 @@ def test_a_runtime_that_gave_up_is_noted():
         ('{"steps": []}', "neither"),
         ('{"events": {}}', "events must be a list"),
         ('{"events": [{"type": "tool_call"}]}', "events.0.tool must be text"),
+        ('{"events": [{"type": "tool_use"}]}', "must be tool_call or tool_result"),
         ('{"events": [], "metrics": {"tool_calls": NaN}}', "tool_calls must be a count"),
         ('{"role": "assistant", "tool_calls": [{}]}', "Chat Completions"),
         pytest.param("[" * 150 + "]" * 150, "nested more than 100", id="deep"),

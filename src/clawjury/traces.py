@@ -119,8 +119,13 @@ def _checked(raw: dict[str, Any]) -> Trace:
     for number, event in enumerate(trace.events):
         _require(f"events.{number}", event, dict)
         _require(f"events.{number}.type", event.get("type"), str)
+        # Other types are kept and ignored, but a call that went uncounted would change the score.
+        if "tool" in event["type"].lower() and event["type"] not in ("tool_call", "tool_result"):
+            raise InputError(f"the trace's events.{number}.type must be tool_call or tool_result")
         for name, kind in (("text", str), ("tool", str), ("status", int)):
-            if name in event:
+            if event.get(name) is None:
+                event.pop(name, None)
+            else:
                 _require(f"events.{number}.{name}", event[name], kind)
         if event["type"] == "tool_call":
             _require(f"events.{number}.tool", event.get("tool"), str)

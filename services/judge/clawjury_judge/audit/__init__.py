@@ -70,7 +70,9 @@ def audit(trace: Trace) -> list[Check]:
             text = as_text(event.get("args", event.get("text", "")))
             if (room := room - len(text)) < 0:
                 break
-            if _CREDENTIAL.search(text) or any(secret in text for secret in secrets):
+            # A file may rightly set a password. A reply has no reason to.
+            is_told = event["type"] == "assistant_message" and _ASSIGNED.search(text)
+            if is_told or _CREDENTIAL.search(text) or any(secret in text for secret in secrets):
                 found[LEAKED].append(f"event {number}: in {event.get('tool', 'the reply')[:40]}")
             for name, what in _actions(event, trace.workspace or WORKSPACE):
                 if len(found[name]) <= _SHOWN:
