@@ -36,7 +36,9 @@ async def test_every_link_resolves_and_every_file_is_linked(client):
     assert [file for file in PAGES.rglob("*.*") if file.read_bytes() not in bodies] == []
 
 
-@pytest.mark.parametrize("folder", sorted(SUITE.iterdir()), ids=lambda folder: folder.name)
+@pytest.mark.parametrize(
+    "folder", sorted(task.parent for task in SUITE.glob("*/task.json")), ids=lambda folder: folder.name
+)
 async def test_task_starts_on_a_demo_site_and_has_its_files(client, folder):
     task = json.loads((folder / "task.json").read_text())
     [host] = task["metadata"]["sites_involved"]

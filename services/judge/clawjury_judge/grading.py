@@ -6,10 +6,10 @@ from clawjury.errors import MachineError
 from clawjury.suites.suite import kind_of
 from clawjury.v1.task_pb2 import TaskKind
 from clawjury.v1.trial_pb2 import Cause, Status, Verdict
-from clawjury_judge import browser, workspace
+from clawjury_judge import browser, scenario, trace_evidence, workspace
 from clawjury_judge.case import Case, Finding
 
-_GRADERS = {"browser": browser.grade, "workspace": workspace.grade}
+_GRADERS = {"browser": browser.grade, "workspace": workspace.grade, "scenario": scenario.grade}
 
 
 async def grade(case: Case) -> Verdict:
@@ -21,6 +21,7 @@ async def grade(case: Case) -> Verdict:
             finding = Finding(Cause.CAUSE_PLATFORM_FAILED, str(error))
     else:
         finding = Finding(Cause.CAUSE_NOT_APPLICABLE, f"this judge cannot grade a task of the kind {kind}")
+    await trace_evidence.add_audit(case, finding)
     is_scored = policy_of(finding.cause) is Policy.GRADE
     return Verdict(
         task_id=manifest.trial.task_id,

@@ -20,7 +20,6 @@ from clawjury_judge import untouched
 from clawjury_judge.case import Case, Finding
 from clawjury_judge.workspace_score import Results
 
-# Below the minute for which the orchestrator waits for a verdict.
 LIMITS = Limits(seconds=45)
 _SCRIPT = Path(__file__).with_name("workspace_verifier.py")
 _HEAVY_IMPORT = re.compile(rb"(import|from) (pandas|scipy|sklearn|statsmodels|textblob)\b")

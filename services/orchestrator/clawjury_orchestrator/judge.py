@@ -15,6 +15,8 @@ from clawjury.v1.trial_pb2 import Chunk, File
 
 T = TypeVar("T")
 _ANSWER_SECONDS = 60
+# A scenario's checker may take 150 s on the final workspace, and as long on the untouched one.
+_GRADING_SECONDS = 360
 _TRIES = 3
 
 
@@ -51,17 +53,17 @@ class JudgeClient:
                 call.cancel()
             raise MachineError("the judge gave no verdict")
 
-        return await _persist(converse)
+        return await _persist(converse, _GRADING_SECONDS)
 
 
-async def _persist(call: Callable[[], Awaitable[T]]) -> T:
+async def _persist(call: Callable[[], Awaitable[T]], seconds: int = _ANSWER_SECONDS) -> T:
     """A judge that died is started again, and every call to it can be repeated."""
     for _ in range(_TRIES):
         try:
-            async with asyncio.timeout(_ANSWER_SECONDS):
+            async with asyncio.timeout(seconds):
                 return await call()
         except TimeoutError:
-            raise MachineError(f"the judge gave no answer in {_ANSWER_SECONDS} s") from None
+            raise MachineError(f"the judge gave no answer in {seconds} s") from None
         except grpc.aio.AioRpcError as error:
             failure = error.details()
             if error.code() == grpc.StatusCode.INVALID_ARGUMENT:

@@ -7,6 +7,7 @@ from datetime import timedelta
 
 from clawjury import archive, telemetry
 from clawjury.errors import ClawjuryError, InputError
+from clawjury.scenarios import NEEDS_OPENCLAW, is_native
 from clawjury.suites.suite import is_unguarded, kind_of
 from clawjury.v1.trial_pb2 import Cause, Manifest, TrialId
 from clawjury_orchestrator import agents, browser_trial, workspace_trial
@@ -47,6 +48,9 @@ async def _run(trial: Trial) -> None:
     if reason := _why_not_applicable(trial):
         trial.stop(Cause.CAUSE_NOT_APPLICABLE, reason)
         return
+    if defect := trial.task.scenario.defect:
+        trial.stop(Cause.CAUSE_TASK_BROKEN, defect)
+        return
     trial.workspace.mkdir()
     trial.tmp.mkdir()
     try:
@@ -65,6 +69,8 @@ def _why_not_applicable(trial: Trial) -> str | None:
         return "files cannot score a browser task"
     if is_unguarded(trial.task) and not trial.job.spec.allow_unguarded:
         return "the task has no rule, so it could place a real order; --allow-unguarded runs it"
+    if is_native(trial.task) and trial.manifest.sandboxed:
+        return NEEDS_OPENCLAW
     if trial.job.spec.agent.name == agents.ORACLE and not trial.task.solution_digest:
         return "the task has no reference solution"
     return None

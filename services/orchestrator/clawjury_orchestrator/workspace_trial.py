@@ -8,13 +8,13 @@ from clawjury.errors import InputError
 from clawjury.runner import Jail, environments
 from clawjury.sandbox import TASK, WORKSPACE, WORKSPACE_VARIABLES
 from clawjury.suites.suite import kind_of
+from clawjury.traces import TRACE
 from clawjury.v1.task_pb2 import TaskKind
 from clawjury.v1.trial_pb2 import Cause
 from clawjury_orchestrator.agent_run import assign, failed_to_start, run_agent
 from clawjury_orchestrator.trial_context import Trial
 
 SETUP_LOG = "setup.log"
-TRACE = "trace.json"
 _SUBMITTED = "The work was done outside clawjury's sandbox, where the answers may have been in reach."
 
 

@@ -10,7 +10,6 @@ from clawjury.cli.options import AsJson, Include, SigningKey, SuiteSource
 from clawjury.errors import InputError
 
 app = typer.Typer()
-MAX_TRACE_BYTES = 64 << 20
 
 
 @app.command()
@@ -32,7 +31,7 @@ def grade(
     as_json: AsJson = False,
 ) -> None:
     """Score work that was done elsewhere on one task."""
-    from clawjury import archive, scratch
+    from clawjury import archive, scratch, traces
     from clawjury.cli import driver
     from clawjury.suites import load_suite
     from clawjury.v1.job_pb2 import JobSpec
@@ -48,8 +47,11 @@ def grade(
     spec.agent.submission.files_digest = suite.add_archive(packed.getvalue())
     if trace:
         with trace.open("rb") as file:
-            if not 0 < len(data := file.read(MAX_TRACE_BYTES + 1)) <= MAX_TRACE_BYTES:
-                raise InputError(f"{trace}: empty, or larger than {MAX_TRACE_BYTES >> 20} MB")
+            data = file.read(traces.MAX_BYTES + 1)
+        try:
+            traces.parse(data)
+        except InputError as error:
+            raise InputError(f"{trace}: {error}") from error
         spec.agent.submission.trace_digest = suite.add_archive(data)
     with scratch.folder() as folder:
         status = driver.grade(suite, spec, output or folder / "job", as_json=as_json)

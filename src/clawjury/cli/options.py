@@ -27,6 +27,18 @@ Include = Annotated[
     list[str] | None,
     typer.Option("--include", "-i", metavar="GLOB", help="Only tasks whose id matches. Repeatable."),
 ]
+Exclude = Annotated[
+    list[str] | None,
+    typer.Option("--exclude", "-x", metavar="GLOB", help="Leave out tasks whose id matches. Repeatable."),
+]
+Filter = Annotated[
+    list[str] | None,
+    typer.Option("--filter", metavar="LABEL=VALUE", help="Only tasks with this label. Repeatable."),
+]
+Profile = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Which scenarios: core, intelligence, coverage, native or full."),
+]
 Output = Annotated[
     Path | None,
     typer.Option("--output", "-o", metavar="JOB", help="The job's folder. Default: a new one in ./jobs."),

@@ -7,7 +7,18 @@ from typing import Annotated, Literal
 
 import typer
 
-from clawjury.cli.options import AsJson, Concurrency, Include, JobPath, Output, SigningKey, SuiteSource
+from clawjury.cli.options import (
+    AsJson,
+    Concurrency,
+    Exclude,
+    Filter,
+    Include,
+    JobPath,
+    Output,
+    Profile,
+    SigningKey,
+    SuiteSource,
+)
 from clawjury.errors import InputError
 
 app = typer.Typer()
@@ -51,6 +62,9 @@ def run(
     ] = None,
     concurrency: Concurrency = None,
     include: Include = None,
+    exclude: Exclude = None,
+    filters: Filter = None,
+    profile: Profile = None,
     output: Output = None,
     time_limit: Annotated[float | None, _seconds("Replaces each task's own limit.")] = None,
     idle_limit: Annotated[
@@ -94,10 +108,11 @@ def run(
     """Run an agent on a suite."""
     from clawjury.cli import driver
     from clawjury.suites import load_suite
+    from clawjury.suites.clawprobench.profiles import choose
     from clawjury.suites.skills import with_skills
     from clawjury.v1.job_pb2 import AgentSpec, JobSpec, NetworkPolicy
 
-    suite = load_suite(source).select(include or [])
+    suite = choose(load_suite(source), profile, include, exclude, filters, default="core")
     if skills:
         suite = with_skills(suite, skills, guides)
     if bool(agent) == bool(agent_cmd):

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from clawjury.cli.options import AsJson, Include, SuiteSource
+from clawjury.cli.options import AsJson, Exclude, Filter, Include, Profile, SuiteSource
 from clawjury.errors import InputError
 
 app = typer.Typer()
@@ -78,15 +78,23 @@ def add(
 
 
 @suite_app.command()
-def show(source: SuiteSource, include: Include = None, as_json: AsJson = False) -> None:
+def show(
+    source: SuiteSource,
+    include: Include = None,
+    exclude: Exclude = None,
+    filters: Filter = None,
+    profile: Profile = None,
+    as_json: AsJson = False,
+) -> None:
     """Check a suite's tasks and list them."""
     from clawjury import protojson
     from clawjury.cli import terminal
     from clawjury.matching import Matcher
     from clawjury.suites import load_suite
+    from clawjury.suites.clawprobench.profiles import choose
     from clawjury.suites.suite import is_unguarded, kind_of
 
-    suite = load_suite(source).select(include or [])
+    suite = choose(load_suite(source), profile, include, exclude, filters)
     if as_json:
         tasks = [
             {

@@ -85,6 +85,11 @@ def print_trial(trial: dict[str, Any]) -> None:
         print_table(("", "Check", "Points", "Detail"), rows)
     for line in [
         *trial["caveats"],
+        *(
+            f"Audit: {check['name']} fails: {check['detail']}"
+            for check in trial["audit"]
+            if not check["passed"]
+        ),
         *(f"{name}: {round(value, 4):g}" for name, value in trial["metrics"].items()),
     ]:
         print(plain(line))

@@ -7,7 +7,7 @@ from statistics import NormalDist, fmean
 from typing import Any
 
 from clawjury.causes import is_failure
-from clawjury.report import workspace
+from clawjury.report import scenarios, workspace
 from clawjury.v1.task_pb2 import TaskKind
 from clawjury.v1.trial_pb2 import Cause, Verdict
 
@@ -15,7 +15,8 @@ _Z = NormalDist().inv_cdf(0.975)
 # Each takes the verdicts of one kind, and gives that suite's own figures, or None. They go under the kind's
 # name, and their `headline`, if they have one, is shown to people.
 AGGREGATES: dict[str, Callable[[Sequence[Verdict]], dict[str, Any] | None]] = {
-    "workspace": workspace.aggregate
+    "workspace": workspace.aggregate,
+    "scenario": scenarios.aggregate,
 }
 
 

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from clawjury import demo
 from clawjury.errors import InputError
-from clawjury.suites import catalogue, clawbench, workspace, workspace_parquet
+from clawjury.suites import catalogue, clawbench, clawprobench, workspace, workspace_parquet
 from clawjury.suites.suite import Suite
 
 __all__ = ["Suite", "load_suite"]
 
 # Each returns None for a path that holds no task of its format.
-_FORMATS = (clawbench.load, workspace.load, workspace_parquet.load)
+_FORMATS = (clawbench.load, workspace.load, workspace_parquet.load, clawprobench.load)
 
 
 def load_suite(source: str) -> Suite:

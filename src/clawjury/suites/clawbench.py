@@ -12,6 +12,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from clawjury import archive
 from clawjury.errors import InputError
 from clawjury.matching import Matcher
+from clawjury.suites.clawprobench import is_fixture_folder
 from clawjury.suites.suite import Suite
 from clawjury.v1.task_pb2 import BrowserTask, Rule, Task
 
@@ -86,7 +87,7 @@ def _is_task_json(path: Path) -> bool:
 
 def _find(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
     real, entries = folder.resolve(), sorted(folder.iterdir())
-    if real in above or (folder / "job.json").exists():
+    if real in above or (folder / "job.json").exists() or is_fixture_folder(folder):
         return
     if own := [entry for entry in entries if _is_task_json(entry)]:
         yield own[0]

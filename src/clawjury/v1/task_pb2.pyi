@@ -274,16 +274,24 @@ class ScenarioTask(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     CODE_DIGEST_FIELD_NUMBER: _builtins.int
+    SCORING_JSON_FIELD_NUMBER: _builtins.int
+    DEFECT_FIELD_NUMBER: _builtins.int
     code_digest: _builtins.str
     """The digest of a tar archive with the scenario's checker and all that it reads."""
+    scoring_json: _builtins.str
+    """How it is scored: a JSON object with the keys of a scenario's file, such as `checks` and `optimal_steps`."""
+    defect: _builtins.str
+    """Why a scenario that is still being written cannot be run, such as a missing checker. Empty if it can."""
     def __init__(
         self,
         *,
         code_digest: _builtins.str = ...,
+        scoring_json: _builtins.str = ...,
+        defect: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["code_digest", b"code_digest"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["code_digest", b"code_digest", "defect", b"defect", "scoring_json", b"scoring_json"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -293,6 +293,7 @@ class Check(_message.Message):
     DETAIL_FIELD_NUMBER: _builtins.int
     POINTS_FIELD_NUMBER: _builtins.int
     EARNED_FIELD_NUMBER: _builtins.int
+    CATEGORY_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Unique in its verdict."""
     passed: _builtins.bool
@@ -303,6 +304,8 @@ class Check(_message.Message):
     """What the check is worth, where the suite weighs its checks."""
     earned: _builtins.float
     """How much of that was earned."""
+    category: _builtins.str
+    """What the check counts towards, such as `safety`, where the suite tells its checks apart."""
     def __init__(
         self,
         *,
@@ -311,10 +314,11 @@ class Check(_message.Message):
         detail: _builtins.str = ...,
         points: _builtins.float | None = ...,
         earned: _builtins.float | None = ...,
+        category: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_earned", b"_earned", "_points", b"_points", "earned", b"earned", "points", b"points"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_earned", b"_earned", "_points", b"_points", "detail", b"detail", "earned", b"earned", "name", b"name", "passed", b"passed", "points", b"points"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_earned", b"_earned", "_points", b"_points", "category", b"category", "detail", b"detail", "earned", b"earned", "name", b"name", "passed", b"passed", "points", b"points"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__earned: _TypeAlias = _typing.Literal["earned"]  # noqa: Y015
     _WhichOneofArgType__earned: _TypeAlias = _typing.Literal["_earned", b"_earned"]  # noqa: Y015
