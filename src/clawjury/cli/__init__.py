@@ -1,7 +1,8 @@
 """The `clawjury` command. Each verb imports what it needs when it runs, so that `--help` is instant."""
 
+import io
 import sys
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
@@ -37,6 +38,8 @@ def _options(
 
 
 def main() -> None:
+    # A task may be in any language, whatever the terminal's.
+    cast(io.TextIOWrapper, sys.stdout).reconfigure(errors="replace")
     try:
         app(prog_name="clawjury")
     except (ClawjuryError, OSError) as error:
