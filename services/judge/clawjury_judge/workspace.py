@@ -20,7 +20,8 @@ from clawjury_judge import untouched
 from clawjury_judge.case import Case, Finding
 from clawjury_judge.workspace_score import Results
 
-LIMITS = Limits(seconds=45)
+# Above the minute that verifiers allow their own child processes.
+LIMITS = Limits(seconds=120)
 _SCRIPT = Path(__file__).with_name("workspace_verifier.py")
 _HEAVY_IMPORT = re.compile(rb"(import|from) (pandas|scipy|sklearn|statsmodels|textblob)\b")
 _HEAVY_MODULES = ("pandas", "scipy.stats")
