@@ -104,7 +104,11 @@ async def test_basic_gives_up_on_a_provider_that_is_down(model):
 
 
 async def test_basic_fills_in_a_form(model, site, cdp_url):
-    site.pages |= {"start": "<a href=/go/form target=_blank>Apply</a>", "form": FORM}
+    site.pages |= {
+        "start": "<a href=/go/form target=_blank>Apply</a> <a href=/go/letter download=letter.txt>Get</a>",
+        "form": FORM,
+        "letter": "Dear all",
+    }
 
     def until_shown(text, step):
         """A new tab or page may take its time."""
@@ -118,14 +122,21 @@ async def test_basic_fills_in_a_form(model, site, cdp_url):
         return choose
 
     model.steps = [
-        Call("write", {"path": "letter.txt", "content": "Dear all"}),
         Call("browser_click", {"ref": "e99"}),
         Call("browser_navigate", {"url": site.url("/go/start")}),
-        until_shown("Apply", on('link "Apply"', "browser_click")),
+        until_shown("Get", on('link "Get"', "browser_click")),
+        until_shown(
+            "Downloading",
+            [
+                Call("exec", {"command": "until [ -s downloads/letter.txt ]; do :; done"}),
+                Call("browser_snapshot", {}),
+            ],
+        ),
+        on('link "Apply"', "browser_click"),
         until_shown("Send", on('textbox "Name"', "browser_type", text="Ada")),
         on('textbox "Day"', "browser_type", text="2030-01-02"),
         on('combobox "Size"', "browser_select", options=["Large"]),
-        on('button "Letter"', "browser_upload", paths=["letter.txt"]),
+        on('button "Letter"', "browser_upload", paths=["downloads/letter.txt"]),
         on('button "Send"', "browser_click"),
         Call("browser_dialog", {"accept": True}),
         until_shown("/commit/form", Call("browser_tabs", {"action": "close", "number": 2})),

@@ -20,8 +20,7 @@ _MAX_TYPED = 200  # Longer text is pasted.
 @asynccontextmanager
 async def connect(cdp_url: str) -> AsyncIterator["Browser"]:
     async with async_playwright() as playwright:
-        # Without Playwright's defaults, downloads stay where the browser puts them: in the workspace.
-        connected = await playwright.chromium.connect_over_cdp(cdp_url, no_defaults=True)
+        connected = await playwright.chromium.connect_over_cdp(cdp_url)
         context = connected.contexts[0]
         yield Browser(context, context.pages[0] if context.pages else await context.new_page())
 
@@ -182,5 +181,10 @@ class Browser:
         self._page = page
         page.on("download", self._on_download)
 
-    def _on_download(self, download: Download) -> None:
-        self._notes.append(f"Downloading {download.suggested_filename} to the folder downloads.")
+    async def _on_download(self, download: Download) -> None:
+        path = Path("downloads", Path(download.suggested_filename).name)
+        self._notes.append(f"Downloading to {path}.")
+        try:
+            await download.save_as(path.resolve())
+        except Error as error:
+            self._notes.append(f"The download of {path} failed: {error.message}")
