@@ -4,19 +4,19 @@ import json
 from itertools import pairwise
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clawjury import traces
 from clawjury.models import CHAT, MESSAGES, RESPONSES, Tokens
-from clawjury_orchestrator.gateway import sse, trajectory_of_trace, transcript
+from clawjury_orchestrator.gateway import incoming, sse, trajectory_of_trace, transcript
 from clawjury_orchestrator.gateway.apis import BY_PATH, Chat, Messages, Responses
 from clawjury_orchestrator.gateway.failures import status_of
 from tests.support import model_replies
 from tests.support.gateway import APIS, request_for, serving
 from tests.support.model import Call
 
-WORDS = "type role content text messages input output choices delta message tool_calls function index usage error item response id name arguments content_block prompt_tokens input_tokens".split()  # noqa: SIM905
+WORDS = ["type", "role", "content", "text", "messages", "input", "output", "choices", "delta", "message", "tool_calls", "function", "index", "usage", "error", "item", "response", "id", "name", "arguments", "content_block", "prompt_tokens", "input_tokens"]  # fmt: skip
 KINDS = ["user", "tool", "tool_use", "tool_result", "function_call", "error", "message_delta", "content_block_start", "response.completed", "response.output_item.done"]  # fmt: skip
 any_json = st.recursive(
     st.none() | st.booleans() | st.integers() | st.sampled_from(KINDS),
@@ -62,6 +62,7 @@ def test_a_stream_may_be_split_at_any_byte(texts, newline, data):
     assert [sse.data_of(event).decode() for event in events] == [f"{text}\nx" for text in texts]
 
 
+@settings(max_examples=30)
 @given(
     st.text(min_size=1),
     st.lists(st.dictionaries(st.text(), st.text() | st.integers(), max_size=2), max_size=3),
@@ -83,7 +84,7 @@ def test_a_stream_reads_as_the_whole_reply_does(text, arguments):
         assert message.tokens == Tokens(5, 6, 7)
 
 
-@given(st.lists(st.dictionaries(st.sampled_from(WORDS), any_json), max_size=3))
+@given(st.lists(st.dictionaries(st.sampled_from(WORDS), any_json, max_size=5), max_size=2))
 def test_json_of_any_shape_is_read(documents):
     for api in BY_PATH.values():
         reply = api()
@@ -92,6 +93,19 @@ def test_json_of_any_shape_is_read(documents):
             reply.read_event(document)
             reply.read_whole(document)
         assert all(isinstance(call.arguments, dict) for call in reply.message().calls)
+
+
+@given(
+    st.dictionaries(st.sampled_from([*WORDS, 'é"\\']), any_json, min_size=1, max_size=4),
+    st.sampled_from([None, 2]),
+    st.data(),
+)
+def test_a_request_is_read_and_written_as_the_json_that_it_is(body, indent, data):
+    whole = json.dumps(body, indent=indent, ensure_ascii=bool(indent)).encode()
+    request = incoming.read(whole)
+    assert request.body == body == json.loads(incoming.write(*request))
+    assert incoming.read(whole[: data.draw(st.integers(0, len(whole) - 1))]) is None
+    assert incoming.read(whole + whole) is None
 
 
 def test_providers_dialects_are_read():

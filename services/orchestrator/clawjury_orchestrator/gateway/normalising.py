@@ -16,7 +16,7 @@ def events_of(messages: Sequence[Message], instruction: str, tool_names: Mapping
     # The user said only the instruction. The other messages in that role are the runtime's.
     events: list[Event] = [{"type": "user_message", "text": instruction, "seq": 0}]
     # An agent with tools leaves them out when it asks for a title or the like, which is no reply to the user.
-    has_tools = any(message.used_tools for message in messages if message.role == ASSISTANT)
+    has_tools = any(reply.used_tools for reply in messages if reply.role == ASSISTANT and not reply.error)
     tools: dict[str, str] = {}
     for seq, message in enumerate(messages):
         if message.role == TOOL and message.call_id in tools:

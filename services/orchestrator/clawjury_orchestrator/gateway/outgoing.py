@@ -1,11 +1,11 @@
 """The few changes that a request undergoes on its way to the provider."""
 
-import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from clawjury.models import CHAT, ModelSettings, Tokens, cost_of
+from clawjury_orchestrator.gateway import incoming
 from clawjury_orchestrator.gateway.apis.base import Api, Json, count, mapping, mappings, string
 
 # For a request that sets no limit on its reply.
@@ -42,9 +42,11 @@ class Outgoing:
         return max(cost_of(tokens, settings.prices) or 0.0 for tokens in cases)
 
 
-def prepare(api: type[Api], request: Json, headers: Mapping[str, str], settings: ModelSettings) -> Outgoing:
+def prepare(
+    api: type[Api], request: incoming.Incoming, headers: Mapping[str, str], settings: ModelSettings
+) -> Outgoing:
     dropped = _DROPPED_FIELDS + (_OUTPUT_LIMITS if settings.max_tokens else ())
-    body = {name: value for name, value in request.items() if name not in dropped}
+    body = {name: value for name, value in request.body.items() if name not in dropped}
     body["model"] = settings.model_id
     imposed = settings.parameters(api.name)
     for name, value in imposed.items():
@@ -59,7 +61,7 @@ def prepare(api: type[Api], request: Json, headers: Mapping[str, str], settings:
     if hides_usage:
         body["stream_options"] = options | {"include_usage": True}
     passed = {name: headers[name] for name in _PASSED_HEADERS if name in headers and headers[name].isascii()}
-    data = json.dumps(body, separators=(",", ":")).encode()
+    data = incoming.write(body, request.verbatim)
     return Outgoing(
         api, body, data, passed | {"content-type": "application/json"}, list(imposed), hides_usage
     )

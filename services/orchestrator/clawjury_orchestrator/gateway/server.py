@@ -17,11 +17,10 @@ from clawjury.errors import InputError
 from clawjury.masking import Masker
 from clawjury.models import ModelSettings
 from clawjury.traces import OBSERVED, TRACE, Trace
-from clawjury_orchestrator.gateway import atif, outgoing
+from clawjury_orchestrator.gateway import atif, incoming, outgoing
 from clawjury_orchestrator.gateway.answering import refusal
 from clawjury_orchestrator.gateway.apis import BY_PATH
 from clawjury_orchestrator.gateway.apis.anthropic import Messages
-from clawjury_orchestrator.gateway.apis.base import loads
 from clawjury_orchestrator.gateway.budget import Budget
 from clawjury_orchestrator.gateway.calls import TrialCalls, Usage
 from clawjury_orchestrator.gateway.exchange import Exchange, estimate_prompt, read_up_to
@@ -190,17 +189,18 @@ class ModelGateway:
         calls = trial.calls
         if len(data) > MAX_REQUEST_BYTES:
             return too_large
-        if (body := loads(data)) is None:
-            return refusal(400, "the request's body must be a JSON object")
+        if (asked := incoming.read(data)) is None:
+            return refusal(400, "the request's body must be a JSON object with fields, in UTF-8")
         if not calls.is_open:
             return refusal(401, "the trial has ended")
         if path == _COUNT_TOKENS:
-            return web.json_response({"input_tokens": estimate_prompt(body, list(Messages.history(body)))})
+            history = list(Messages.history(asked.body))
+            return web.json_response({"input_tokens": estimate_prompt(asked.body, history)})
         if calls.stop:
             return refusal(402, f"the trial is being stopped: {calls.stop.detail}")
         if calls.transcript.is_full:
             return refusal(413, f"a trial's messages may have {MAX_BYTES >> 20} MB in all")
-        prepared = outgoing.prepare(BY_PATH[path], body, request.headers, self.settings)
+        prepared = outgoing.prepare(BY_PATH[path], asked, request.headers, self.settings)
         exchange = Exchange(request, prepared, self._provider, calls)
         # A task of its own, since the server may cancel this one when the agent hangs up.
         task = asyncio.create_task(

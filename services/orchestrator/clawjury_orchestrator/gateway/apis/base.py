@@ -9,6 +9,7 @@ from clawjury.models import Tokens
 from clawjury_orchestrator.gateway.messages import SYSTEM, USER, Message, ToolCall
 
 Json = dict[str, Any]
+DECODER = json.JSONDecoder(parse_constant=int)  # `int` refuses NaN and Infinity.
 # Leaves room, in a trace, for what stands around the arguments.
 _MAX_ARGUMENT_DEPTH = 50
 
@@ -42,7 +43,7 @@ class Api(ABC):
 def loads(data: bytes | str) -> Json | None:
     """None for anything but a JSON object."""
     try:
-        value = json.loads(data, parse_constant=int)  # `int` refuses NaN and Infinity.
+        value = DECODER.decode(data if isinstance(data, str) else data.decode(errors="replace"))
     except (ValueError, RecursionError):
         return None
     return value if isinstance(value, dict) else None
