@@ -3,7 +3,7 @@ export PYTHON
 BIN := .venv/bin
 PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
 
-.PHONY: demo install test lint protos pins bench
+.PHONY: demo install test test-runtimes lint protos pins bench
 
 demo: install
 	$(BIN)/clawjury demo
@@ -11,8 +11,12 @@ demo: install
 install: .venv/installed
 	@scripts/install-system-packages chromium bubblewrap
 
-test: install .venv/installed-dev node_modules/installed
+test: install .venv/installed-dev node_modules/installed examples/typescript/node_modules/installed
 	$(BIN)/pytest -n 2
+
+test-runtimes: install .venv/installed-dev
+	$(BIN)/python -m tests.runtimes.install
+	CLAWJURY_TEST_RUNTIMES=1 $(BIN)/pytest tests/runtimes
 
 lint: .venv/installed-dev node_modules/installed
 	$(BIN)/ruff check .
@@ -44,7 +48,7 @@ $(BIN)/uv:
 	$(BIN)/uv pip install --quiet --python $(BIN)/python -r requirements-dev.txt
 	@touch $@
 
-node_modules/installed: package.json
+node_modules/installed examples/typescript/node_modules/installed: %/installed: package.json examples/typescript/package.json
 	@scripts/install-system-packages npm
-	npm install --silent --no-package-lock --no-audit --no-fund
+	cd $*/.. && npm install --silent --no-package-lock --no-audit --no-fund
 	@touch $@

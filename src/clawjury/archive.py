@@ -97,6 +97,11 @@ def unpack(archive: IO[bytes], folder: Path) -> int:
         return sum(_extract(tar, member, folder) for member in members)
 
 
+def names_in(path: Path) -> set[str]:
+    with path.open("rb") as archive, _members(archive) as (_, members):
+        return {member.name for member in members}
+
+
 def unpack_zip(archive: IO[bytes], folder: Path, is_wanted: Callable[[str], bool]) -> None:
     """`zipfile` makes no links, keeps every name below `folder`, and reads no more than a member declares."""
     with zipfile.ZipFile(archive) as packed:

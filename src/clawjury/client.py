@@ -1,7 +1,8 @@
 """The Python client of an orchestrator."""
 
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import grpc
 
@@ -48,14 +49,10 @@ class Client:
         with _as_errors():
             return (await self._stub.CreateJob(parts())).job
 
-    async def run_job(
-        self, name: str, *, concurrency: int = 0, secrets: Mapping[str, str] | None = None
-    ) -> pb.RunJobResponse:
-        """Start or resume a job, and return at once."""
+    async def run_job(self, name: str, **options: Any) -> pb.RunJobResponse:
+        """Start or resume a job, and return at once. `options` are the fields of `RunJobRequest`."""
         with _as_errors():
-            return await self._stub.RunJob(
-                pb.RunJobRequest(name=name, concurrency=concurrency, secrets=secrets)
-            )
+            return await self._stub.RunJob(pb.RunJobRequest(name=name, **options))
 
     async def watch_job(self, name: str) -> AsyncIterator[pb.WatchJobResponse]:
         """The events of the job's latest run. The last is `ended`."""

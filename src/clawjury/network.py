@@ -1,7 +1,9 @@
 """The hosts of a `NetworkPolicy`: their syntax, and which of them a connection falls under."""
 
 import fnmatch
+import ipaddress
 import re
+from contextlib import suppress
 from typing import NamedTuple
 
 from cryptography import x509
@@ -22,6 +24,12 @@ class Host(NamedTuple):
         if not found or int(found["port"] or 1) not in range(1, 65536):
             raise InputError(f"{text!r} is not HOST, HOST:PORT or *.DOMAIN")
         return cls(found["ipv6"] or found["name"], int(found["port"]) if found["port"] else None)
+
+    @property
+    def is_loopback(self) -> bool:
+        with suppress(ValueError):
+            return ipaddress.ip_address(self.name).is_loopback
+        return self.name == "localhost"
 
     def covers(self, other: "Host") -> bool:
         return self.port in (None, other.port) and fnmatch.fnmatchcase(other.name.rstrip("."), self.name)

@@ -42,6 +42,22 @@ def run(name: str, grpc_name: str, setup: Setup, options: argparse.Namespace) ->
     return 0
 
 
+async def listen(server: grpc.aio.Server, full_name: str, address: str) -> str:
+    """Add health checks, reflection and the port. Returns the address, with the port that was picked."""
+    checker = health.aio.HealthServicer()
+    health_pb2_grpc.add_HealthServicer_to_server(checker, server)
+    await checker.set(full_name, health_pb2.HealthCheckResponse.SERVING)
+    reflection.enable_server_reflection([full_name, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
+    address = rpc.check_private(address)
+    try:
+        port = server.add_insecure_port(address)
+    except RuntimeError as error:
+        raise MachineError(f"cannot listen on {address}") from error
+    if not address.startswith("unix:"):
+        address = f"{address.rpartition(':')[0]}:{port}"
+    return address
+
+
 async def _serve(full_name: str, setup: Setup, options: argparse.Namespace) -> None:
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -55,17 +71,7 @@ async def _serve(full_name: str, setup: Setup, options: argparse.Namespace) -> N
         loop.add_reader(0, on_parent_gone)
 
     server = grpc.aio.server(options=rpc.OPTIONS)
-    checker = health.aio.HealthServicer()
-    health_pb2_grpc.add_HealthServicer_to_server(checker, server)
-    await checker.set(full_name, health_pb2.HealthCheckResponse.SERVING)
-    reflection.enable_server_reflection([full_name, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
-    address = rpc.check_private(options.listen)
-    try:
-        port = server.add_insecure_port(address)
-    except RuntimeError as error:
-        raise MachineError(f"cannot listen on {address}") from error
-    if not address.startswith("unix:"):
-        address = f"{address.rpartition(':')[0]}:{port}"
+    address = await listen(server, full_name, options.listen)
     async with setup(server):
         await server.start()
         os.write(1, f"listening on {address}\n".encode())

@@ -3,8 +3,7 @@
 from clawjury import jobs
 from clawjury.causes import Policy, policy_of
 from clawjury.errors import MachineError
-from clawjury.suites.suite import kind_of
-from clawjury.v1.task_pb2 import TaskKind
+from clawjury.suites.suite import kind_number, kind_of
 from clawjury.v1.trial_pb2 import Cause, Status, Verdict
 from clawjury_judge import browser, scenario, trace_evidence, workspace
 from clawjury_judge.case import Case, Finding
@@ -27,7 +26,7 @@ async def grade(case: Case) -> Verdict:
         task_id=manifest.trial.task_id,
         attempt=manifest.trial.attempt,
         retry=manifest.trial.retry,
-        kind=TaskKind.Value(f"TASK_KIND_{kind.upper()}"),
+        kind=kind_number(case.task),
         status=Status.STATUS_SCORED if is_scored else Status.STATUS_UNSCORED,
         stop_reason=finding.cause,
         detail=finding.detail,
@@ -39,6 +38,7 @@ async def grade(case: Case) -> Verdict:
         checks=finding.checks if is_scored else [],
         caveats=[*manifest.caveats, *(finding.caveats if is_scored else [])],
         metrics=finding.metrics if is_scored else {},
-        audit=finding.audit,
+        audit=[*finding.audit, *manifest.reported],
+        usage=manifest.usage if manifest.HasField("usage") else None,
         labels=case.task.labels,
     )

@@ -9,8 +9,8 @@ from clawjury import rpc, scratch, service
 from clawjury.runner import Runner
 from clawjury.v1.job_service_pb2_grpc import add_JobServiceServicer_to_server
 from clawjury_orchestrator.judge import JudgeClient
+from clawjury_orchestrator.local_backend import LocalBackend
 from clawjury_orchestrator.servicer import Orchestrator
-from clawjury_orchestrator.trial_context import Backend
 
 parser = service.argument_parser("orchestrator")
 parser.add_argument("--store", type=Path, required=True, metavar="FOLDER", help="the folder of jobs")
@@ -24,8 +24,7 @@ options = parser.parse_args()
 async def setup(server: grpc.aio.Server) -> AsyncIterator[None]:
     with scratch.folder() as folder:
         async with rpc.connect(options.judge) as channel, Runner() as runner:
-            backend = Backend(folder, options.interceptor, options.hide)
-            backend.runner = runner
+            backend = LocalBackend(folder, options.interceptor, options.hide, runner)
             orchestrator = Orchestrator(options.store.absolute(), JudgeClient(channel), backend)
             add_JobServiceServicer_to_server(orchestrator, server)
             yield

@@ -1,41 +1,29 @@
-"""Runs a trial's agent in its sandbox until something ends the trial."""
+"""An agent's turn, in the sandbox or in an external harness, until something ends it."""
 
 import asyncio
-import os
 from collections.abc import Awaitable, Mapping
 from contextlib import AsyncExitStack
-from pathlib import Path
-from typing import NamedTuple
 
-from clawjury import protojson, telemetry
+from clawjury import protojson, telemetry, traces
 from clawjury.errors import MachineError
-from clawjury.runner import environments
-from clawjury.sandbox import WORKSPACE, WORKSPACE_VARIABLES, Sandbox
-from clawjury.sandbox.output import read_ends
+from clawjury.suites.suite import kind_number
 from clawjury.v1.agent_service_pb2 import Assignment
-from clawjury.v1.task_pb2 import TaskKind
 from clawjury.v1.trial_pb2 import Cause
-from clawjury_orchestrator import agents
-from clawjury_orchestrator.local_backend import forwarding
+from clawjury_orchestrator import external_agent, model_access, sandboxed_agent
+from clawjury_orchestrator.endings import Ending
+from clawjury_orchestrator.gateway import TRAJECTORY, TrialCalls, trajectory_of_trace
 from clawjury_orchestrator.trial_context import Trial
 
-AGENT_LOG = "agent.log"
-MAX_LOG_BYTES = 16 << 20
-_INSTRUCTION = "/run/clawjury/instruction.md"
 # A shell's statuses for a command that it cannot find or cannot run.
 _NOT_STARTED = (126, 127)
+_AGENTS_OWN = (Cause.CAUSE_AGENT_EXITED, Cause.CAUSE_AGENT_IDLE, Cause.CAUSE_TIME_LIMIT_EXCEEDED)
 
 
-class Ending(NamedTuple):
-    cause: Cause.ValueType
-    detail: str = ""
-
-
-def assign(trial: Trial, kind: TaskKind.ValueType, cdp_url: str = "") -> Assignment:
+def assign(trial: Trial, cdp_url: str = "") -> Assignment:
     spec = trial.job.spec
     return Assignment(
         trial=trial.manifest.trial,
-        kind=kind,
+        kind=kind_number(trial.task),
         instruction=trial.task.instruction,
         time_limit=spec.time_limit if spec.HasField("time_limit") else trial.task.time_limit,
         cdp_url=cdp_url,
@@ -49,75 +37,84 @@ async def run_agent(
     endings: list[asyncio.Future[Ending]] = [asyncio.ensure_future(ending) for ending in other_endings]
     try:
         with telemetry.span("agent"):
-            await _supervise(trial, assignment, sockets, endings)
+            calls = await _take_turn(trial, assignment, dict(sockets), endings)
     except MachineError as error:
         trial.stop(Cause.CAUSE_AGENT_START_FAILED, str(error))
+        return
     finally:
         for ending in endings:
             ending.cancel()
+    if calls:
+        _account_for(trial, calls)
+    if trial.lease:
+        _keep_reported_trace(trial, external_agent.reported_trace(trial.lease))
+    elif trial.manifest.stop_reason != Cause.CAUSE_INTERRUPTED:
+        await sandboxed_agent.probe(trial, assignment)
 
 
 def failed_to_start(trial: Trial) -> Ending | None:
     """For a trial whose agent did no work: whether that is because its command could not be run."""
-    if trial.manifest.agent_exit_code not in _NOT_STARTED:
+    if trial.lease or trial.manifest.agent_exit_code not in _NOT_STARTED or trial.manifest.usage.calls:
         return None
-    last_line = (trial.folder.data / AGENT_LOG).read_text(errors="replace").strip().rpartition("\n")[2][-300:]
     hint = "the sandbox sees only system folders and what --mount adds"
-    return Ending(Cause.CAUSE_AGENT_START_FAILED, f"{last_line or 'the command was not found'} ({hint})")
+    return Ending(
+        Cause.CAUSE_AGENT_START_FAILED, f"{_last_words(trial) or 'the command was not found'} ({hint})"
+    )
 
 
-async def _supervise(
-    trial: Trial, assignment: Assignment, sockets: Mapping[int, str], endings: list[asyncio.Future[Ending]]
-) -> None:
-    confined = await _sandbox(trial, assignment, list(sockets)).start()
-    output = asyncio.create_task(read_ends(confined.output, MAX_LOG_BYTES))
-
-    async def exited() -> Ending:
-        trial.manifest.agent_exit_code = status = await confined.wait()
-        return Ending(Cause.CAUSE_AGENT_EXITED, f"exit status {status}" if status else "")
-
+async def _take_turn(
+    trial: Trial, assignment: Assignment, sockets: dict[int, str], endings: list[asyncio.Future[Ending]]
+) -> TrialCalls | None:
     async def cancelled() -> Ending:
         await trial.job.cancelled.wait()
         return Ending(Cause.CAUSE_INTERRUPTED, "the job was cancelled")
 
+    async def overrun() -> Ending:
+        limit, granted = protojson.seconds(assignment.time_limit), 0.0
+        # Time spent waiting for a provider or a budget is not the agent's.
+        while (more := limit + (calls.held_seconds if calls else 0) - granted) > 0.001:
+            await asyncio.sleep(more)
+            granted += more
+        return Ending(Cause.CAUSE_TIME_LIMIT_EXCEEDED, f"the limit is {limit:g} s")
+
     async with AsyncExitStack() as opened:
-        opened.push_async_callback(confined.close)
-        for port, path in sockets.items():
-            await opened.enter_async_context(forwarding(confined.listeners[port], path))
-        endings += [asyncio.create_task(exited()), asyncio.create_task(cancelled())]
-        limit = protojson.seconds(assignment.time_limit)
-        await asyncio.wait(endings, timeout=limit, return_when=asyncio.FIRST_COMPLETED)
-        overrun = Ending(Cause.CAUSE_TIME_LIMIT_EXCEEDED, f"the limit is {limit:g} s")
-        trial.stop(*next((ending.result() for ending in endings if ending.done()), overrun))
-        for ending in endings:
-            ending.cancel()
-        confined.kill()
-    trial.folder.append(AGENT_LOG, await asyncio.to_thread(trial.job.masker.data, await output))
+        calls = None
+        if model := trial.job.model:
+            calls = await opened.enter_async_context(model.admitting(trial, assignment))
+            sockets[model_access.PORT] = model.socket
+            endings.append(asyncio.create_task(model_access.ending_of(calls)))
+        if trial.lease:
+            working = external_agent.working(trial, trial.lease, assignment, sockets)
+        else:
+            working = sandboxed_agent.working(trial, assignment, sockets)
+        own_ending = await opened.enter_async_context(working)
+        endings += [asyncio.create_task(cancelled()), asyncio.create_task(overrun())]
+        await asyncio.wait([*endings, own_ending], return_when=asyncio.FIRST_COMPLETED)
+        trial.stop(*next(ending.result() for ending in (*endings, own_ending) if ending.done()))
+    return calls
 
 
-def _sandbox(trial: Trial, assignment: Assignment, ports: list[int]) -> Sandbox:
-    solution = trial.scratch / "solution"
-    environment = {name: trial.job.secrets[name] for name in trial.job.spec.secret_names}
-    environment |= {"CLAWJURY_INSTRUCTION_FILE": _INSTRUCTION, "CLAWJURY_WORKSPACE": WORKSPACE}
-    if assignment.cdp_url:
-        environment["CLAWJURY_CDP_URL"] = assignment.cdp_url
-    if "skills" in trial.task.labels:
-        environment["CLAWJURY_SKILLS"] = trial.task.labels["skills"]
-    view = trial.job.view
-    if not trial.task.HasField("browser"):
-        python = environments.prepare(trial.task.environment)
-        view = trial.job.view_with(python.prefix)
-        # A Python that the user mounted comes before the task's.
-        own = [name for name in os.get_exec_path() if any(map(Path(name).is_relative_to, trial.job.mounts))]
-        first = [] if trial.job.spec.agent.name == agents.ORACLE else own
-        environment |= environments.VARIABLES | WORKSPACE_VARIABLES
-        environment["PATH"] = os.pathsep.join([*first, str(python.python.parent), view.search_path])
-    return Sandbox(
-        agents.command(trial.job.spec.agent, solution),
-        view,
-        environment,
-        writable={WORKSPACE: trial.workspace, "/tmp": trial.tmp}
-        | ({agents.SOLUTION: solution} if solution.exists() else {}),
-        files={_INSTRUCTION: assignment.instruction.encode()},
-        ports=ports,
-    )
+def _account_for(trial: Trial, calls: TrialCalls) -> None:
+    trial.manifest.usage.CopyFrom(model_access.usage_of(calls))
+    if trial.manifest.stop_reason not in _AGENTS_OWN:
+        return
+    # An agent that the provider or the budget failed exits or stalls, and that is not its doing.
+    if stop := calls.stop or calls.provider_fault:
+        trial.stop(*model_access.as_ending(stop))
+    elif trial.job.agent.is_ours and trial.manifest.agent_exit_code and not calls.usage.calls:
+        trial.stop(
+            Cause.CAUSE_AGENT_START_FAILED, f"it exited without calling the model: {_last_words(trial)}"
+        )
+
+
+def _keep_reported_trace(trial: Trial, trace: traces.Trace | None) -> None:
+    """What the gateway observed comes before what a harness reports."""
+    if trace and not trial.manifest.usage.calls:
+        trace.events = trial.job.masker.value(trace.events)
+        trial.folder.replace(traces.TRACE, trace.dumps())
+        trial.folder.replace(TRAJECTORY, trajectory_of_trace(trace, trial.job.agent.name, "unknown"))
+
+
+def _last_words(trial: Trial) -> str:
+    log = (trial.folder.data / sandboxed_agent.AGENT_LOG).read_text(errors="replace")
+    return log.strip().rpartition("\n")[2][-300:]

@@ -1,30 +1,97 @@
-"""The command behind each agent."""
+"""A job's agent: what its sandbox shows, what it runs, and which tasks it can take."""
 
 import importlib.util
 import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
+from clawjury import __version__, runtimes
+from clawjury.errors import InputError
+from clawjury.runtimes import Installed, Launch, Recipe, Setting
 from clawjury.sandbox import WORKSPACE
+from clawjury.scenarios import NEEDS_OPENCLAW, is_native
+from clawjury.spec import BASIC, EXTERNAL, ORACLE, RANDOM
+from clawjury.suites.suite import kind_number, kind_of
 from clawjury.v1.job_pb2 import AgentSpec
+from clawjury.v1.task_pb2 import Task
 
-ORACLE = "oracle"
 SOLUTION = "/run/clawjury/solution"
+_MODULES = {BASIC: "clawjury.agents.basic", RANDOM: "clawjury.agents.random_agent"}
 
 
-def command(agent: AgentSpec, solution: Path) -> list[str]:
-    if agent.name == ORACLE:
-        if (solution / "solve.py").exists():
-            return ["env", f"PYTHONPATH={_playwright_folder()}", sys.executable, f"{SOLUTION}/solve.py"]
-        return ["bash", f"{SOLUTION}/solve.sh", WORKSPACE]
-    return ["/bin/sh", "-c", agent.command or "true"]
+@dataclass(frozen=True)
+class Agent:
+    spec: AgentSpec
+    runtime: tuple[Recipe, Installed] | None
 
+    @classmethod
+    def install(cls, spec: AgentSpec) -> "Agent":
+        """Blocks while a runtime is installed."""
+        if not (recipe := runtimes.find(spec.name)):
+            return cls(spec, None)
+        installed = runtimes.install(recipe)
+        if spec.digest not in ("", installed.digest):
+            raise InputError(
+                f"the installed {recipe.name} is not the one that the job declares: start a new job"
+            )
+        return cls(spec, (recipe, installed))
 
-def own_mounts(agent: AgentSpec) -> list[Path]:
-    """Reference solutions drive the browser with clawjury's own Playwright."""
-    return [Path(sys.prefix), _playwright_folder()] if agent.name == ORACLE else []
+    @property
+    def name(self) -> str:
+        return self.runtime[0].name if self.runtime else self.spec.name or "command"
 
+    @property
+    def version(self) -> str:
+        if self.runtime:
+            return self.runtime[0].version
+        return __version__ if self.spec.name not in ("", EXTERNAL) else ""
 
-def _playwright_folder() -> Path:
-    found = importlib.util.find_spec("playwright")
-    assert found and found.origin
-    return Path(found.origin).parent.parent
+    @property
+    def tool_names(self) -> Mapping[str, str]:
+        return self.runtime[0].tool_names if self.runtime else {}
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether clawjury starts it, so that a failure to reach the model at all is clawjury's."""
+        return bool(self.runtime) or self.spec.name == BASIC
+
+    @property
+    def mounts(self) -> list[Path]:
+        own = list(self.runtime[1].mounts) if self.runtime else []
+        if self.spec.name in (ORACLE, *_MODULES):
+            own += [Path(sys.prefix), *self._packages()]
+        return [*map(Path, self.spec.mounts), *map(Path, filter(None, [self.spec.setup_folder])), *own]
+
+    def why_not(self, task: Task) -> str | None:
+        if self.spec.HasField("submission"):
+            return "files cannot score a browser task" if task.HasField("browser") else None
+        if is_native(task) and not (self.runtime and self.runtime[0].native):
+            return NEEDS_OPENCLAW
+        if self.runtime and kind_number(task) not in self.runtime[0].kinds:
+            return f"{self.name} cannot take a {kind_of(task)} task"
+        if self.spec.name == ORACLE and not task.solution_digest:
+            return "the task has no reference solution"
+        return None
+
+    def launch(self, setting: Setting, solution: Path) -> Launch:
+        if self.runtime:
+            return self.runtime[0].launch(self.runtime[1], setting)
+        if self.spec.name not in (ORACLE, *_MODULES):
+            return Launch(["/bin/sh", "-c", self.spec.command or "true"])
+        if self.spec.name == ORACLE and not (solution / "solve.py").exists():
+            return Launch(["bash", f"{SOLUTION}/solve.sh", WORKSPACE])
+        program = (
+            [f"{SOLUTION}/solve.py"] if self.spec.name == ORACLE else ["-P", "-m", _MODULES[self.spec.name]]
+        )
+        # A virtual environment finds its own packages, and PYTHONPATH would leak into the agent's commands.
+        outside = [str(folder) for folder in self._packages() if sys.prefix == sys.base_prefix]
+        return Launch([sys.executable, *program], {"PYTHONPATH": ":".join(outside)} if outside else {})
+
+    def probe(self, setting: Setting) -> Launch | None:
+        return self.runtime[0].probe(self.runtime[1], setting) if self.runtime else None
+
+    def _packages(self) -> list[Path]:
+        """Where the packages lie that clawjury's own agents import."""
+        found = map(importlib.util.find_spec, ["playwright", *["clawjury"] * (self.spec.name != ORACLE)])
+        return [Path(spec.origin).parent.parent for spec in found if spec and spec.origin]

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import secrets
 from contextlib import suppress
 
 import grpc
@@ -14,9 +15,9 @@ from clawjury.receipts import RECEIPT
 from clawjury.sandbox import WORKSPACE
 from clawjury.v1 import recorder_service_pb2 as pb
 from clawjury.v1.recorder_service_pb2_grpc import RecorderServiceStub
-from clawjury.v1.task_pb2 import TaskKind
 from clawjury.v1.trial_pb2 import Cause
-from clawjury_orchestrator.agent_run import Ending, assign, failed_to_start, run_agent
+from clawjury_orchestrator.agent_run import assign, failed_to_start, run_agent
+from clawjury_orchestrator.endings import Ending
 from clawjury_orchestrator.store import RUN_META
 from clawjury_orchestrator.trial_context import Trial
 
@@ -56,6 +57,8 @@ class _Recording:
     ) -> None:
         self._trial, self._call = trial, call
         self.browser_version = ""
+        # For a harness the gateway gets a port on this machine, which others can reach too.
+        self._token = secrets.token_hex(16) if trial.lease else ""
         self._is_ready = asyncio.Event()
         self._acted = asyncio.Event()
         self._halt: asyncio.Future[Ending] = asyncio.get_running_loop().create_future()
@@ -68,7 +71,7 @@ class _Recording:
         try:
             await asyncio.wait_for(self._is_ready.wait(), _START_SECONDS)
             if not self._halt.done():
-                assignment = assign(trial, TaskKind.TASK_KIND_BROWSER, f"http://127.0.0.1:{CDP_PORT}")
+                assignment = assign(trial, f"http://127.0.0.1:{CDP_PORT}/{self._token}".rstrip("/"))
                 await run_agent(
                     trial, assignment, {CDP_PORT: cdp_socket}, asyncio.shield(self._halt), self._idle()
                 )
@@ -90,6 +93,7 @@ class _Recording:
             sites=browser.sites,
             network=self._trial.job.spec.network,
             secrets=self._trial.job.secrets.values(),
+            token=self._token,
             traceparent=telemetry.traceparent(),
         )
 
@@ -169,7 +173,7 @@ def _describe(trial: Trial, browser_version: str, seconds: float) -> None:
         **dict(sorted(task.labels.items())),
         "sites_involved": list(task.browser.sites),
         "instruction": task.instruction,
-        "model": None,
+        "model": trial.job.spec.model.name or None,
         "harness": agent.name or agent.command,
         "browser": browser_version,
         "duration_seconds": round(seconds, 3),

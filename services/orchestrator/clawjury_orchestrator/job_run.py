@@ -4,22 +4,31 @@ import asyncio
 import logging
 import os
 from collections import deque
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, nullcontext
 
-from clawjury import jobs, seals, spec
+from clawjury import jobs, protojson, spec
 from clawjury.causes import Policy, is_failure, policy_of
-from clawjury.errors import ClawjuryError, EvidenceError
-from clawjury.suites.suite import archive_digests
+from clawjury.errors import ClawjuryError
+from clawjury.models import wire
 from clawjury.v1 import job_service_pb2 as pb
-from clawjury.v1.trial_pb2 import Cause, Manifest, TrialId, Verdict
-from clawjury.verification import verify_job
+from clawjury.v1.trial_pb2 import Cause, TrialId, Verdict
+from clawjury_orchestrator import model_access, sealing
+from clawjury_orchestrator.agents import Agent
+from clawjury_orchestrator.gateway import ModelGateway
+from clawjury_orchestrator.harnesses import Harnesses
 from clawjury_orchestrator.judge import JudgeClient
 from clawjury_orchestrator.local_backend import LocalBackend
 from clawjury_orchestrator.store import StoredJob
 from clawjury_orchestrator.trial import run_trial
 from clawjury_orchestrator.trial_context import JobContext
 
+DEFAULT_LEASE_SECONDS = 30
+# A job halts when this many trials, its first, all fail for one cause.
+HOPELESS_START = 5
 _BYTES_PER_TRIAL = 1 << 30
+# These say nothing of the next trial.
+_NO_OMEN = (Cause.CAUSE_NOT_APPLICABLE, Cause.CAUSE_TASK_BROKEN, Cause.CAUSE_INTERRUPTED)
 _log = logging.getLogger(__name__)
 
 
@@ -30,131 +39,158 @@ def suitable_concurrency() -> int:
 
 class JobRun:
     task: asyncio.Task[None]
+    _context: JobContext
 
-    def __init__(
-        self, job: StoredJob, judge: JudgeClient, backend: LocalBackend, secrets: Mapping[str, str]
-    ) -> None:
-        self.cancelled = asyncio.Event()
-        self._job, self._judge = job, judge
-        self._context = JobContext(job, backend, secrets, self.cancelled)
+    def __init__(self, job: StoredJob, judge: JudgeClient, backend: LocalBackend) -> None:
+        self._job, self._judge, self._backend = job, judge, backend
+        self._cancelled = asyncio.Event()
+        self._opened = AsyncExitStack()
+        self._harnesses: Harnesses | None = None
         self._queue: deque[TrialId] = deque()
         self._unfinished = 0
+        self._first_causes: list[Cause.ValueType] = []
         self._error = ""
         self._events: list[pb.WatchJobResponse] = []
-        self._has_event = asyncio.Event()
+        self._spent_usd = 0.0
+        self._has_news = asyncio.Event()
 
-    async def start(self, concurrency: int) -> pb.RunJobResponse:
-        try:
+    async def start(self, request: pb.RunJobRequest) -> pb.RunJobResponse:
+        async with AsyncExitStack() as opened:
+            opened.callback(self._job.unlock)
             self._job.lock()
-            await self._check_seals()
-            planned = list(self._job.planned())
-            self._queue.extend(await asyncio.to_thread(lambda: list(filter(self._is_owed, planned))))
+            await sealing.check_seals(self._job, self._judge)
+            self._queue.extend(await asyncio.to_thread(self._job.owed))
             if self._queue:
-                spec.check(self._job.job.spec)
-                spec.check_secrets(self._job.job.spec, self._context.secrets)
-        except BaseException:
-            self._job.unlock()
-            raise
+                await self._prepare(request, opened)
+            self._opened = opened.pop_all()
         self._unfinished = len(self._queue)
-        workers = min(concurrency if concurrency > 0 else suitable_concurrency(), len(self._queue))
+        workers = min(
+            request.concurrency if request.concurrency > 0 else suitable_concurrency(), len(self._queue)
+        )
         self.task = asyncio.create_task(self._run(workers))
-        return pb.RunJobResponse(planned=len(planned), remaining=len(self._queue), concurrency=workers)
+        return pb.RunJobResponse(
+            planned=len(self._job.job.tasks) * self._job.job.spec.attempts,
+            remaining=len(self._queue),
+            concurrency=workers,
+            harness_address=self._harnesses.address if self._harnesses else "",
+            harness_token=self._harnesses.token if self._harnesses else "",
+        )
+
+    def cancel(self) -> None:
+        self._cancelled.set()
+        if self._harnesses:
+            self._harnesses.close()
 
     async def events(self) -> AsyncIterator[pb.WatchJobResponse]:
-        seen = 0
+        seen, spent = 0, 0.0
         while not (seen and self._events[seen - 1].HasField("ended")):
-            if seen == len(self._events):
-                await self._has_event.wait()
-            else:
+            if spent != self._spent_usd:
+                yield pb.WatchJobResponse(spent_usd=(spent := self._spent_usd))
+            elif seen < len(self._events):
                 yield self._events[seen]
                 seen += 1
+            else:
+                await self._has_news.wait()
 
-    async def _check_seals(self) -> None:
-        """A new seal must not vouch for what was altered since the last."""
-        key = await self._judge.public_key()
-        found = await asyncio.to_thread(verify_job, self._job.path, key, in_progress=True)
-        if found.problems:
-            raise EvidenceError(
-                f"{self._job.path} cannot be continued with the key {key}: {found.problems[0]}"
+    async def _prepare(self, request: pb.RunJobRequest, opened: AsyncExitStack) -> None:
+        job_spec = self._job.job.spec
+        spec.check(job_spec)
+        spec.check_secrets(job_spec, request.secrets, request.model_keys)
+        agent = await asyncio.to_thread(Agent.install, job_spec.agent)
+        self._context = JobContext(self._job, self._backend, agent, dict(request.secrets), self._cancelled)
+        folder = await opened.enter_async_context(self._backend.trial_scratch())
+        if job_spec.HasField("model"):
+            self._spent_usd = await asyncio.to_thread(self._job.spent_usd)
+            budget = request.budget_usd if request.HasField("budget_usd") else job_spec.budget_usd or None
+            settings = wire.settings_of(job_spec.model, request.model_keys)
+            gateway = ModelGateway(
+                settings, budget, job_spec.trial_budget_usd or None, self._spent_usd, self._on_spend
             )
-
-    def _is_owed(self, planned: TrialId) -> bool:
-        verdict = self._job.verdict(planned)
-        return not verdict or is_failure(verdict.stop_reason)
+            self._context.model = await opened.enter_async_context(model_access.serving(gateway, folder))
+        if job_spec.agent.name == spec.EXTERNAL:
+            self._harnesses = Harnesses(self._job.path.name, request.harness_token, folder)
+            await opened.enter_async_context(self._harnesses.serving(request.harness_address))
 
     async def _run(self, workers: int) -> None:
         try:
-            async with asyncio.TaskGroup() as group:
-                for _ in range(workers):
-                    group.create_task(self._work())
-            await self._seal()
+            async with self._opened:
+                async with asyncio.TaskGroup() as group:
+                    for _ in range(workers):
+                        group.create_task(self._work())
+                await sealing.seal(self._job, self._judge, complete=not self._unfinished)
         except (ClawjuryError, OSError) as error:
-            self._error = self._error or str(error)
+            self._halt(str(error))
         except Exception as error:  # noqa: BLE001
             _log.exception("the run failed")
-            self._error = repr(error)
+            self._halt(repr(error))
         finally:
-            self._job.unlock()
             end = pb.JobEnd(complete=not self._unfinished and not self._error, error=self._error)
             self._announce(pb.WatchJobResponse(ended=end))
 
     async def _work(self) -> None:
-        # After an error the running trials go on: they are paid for, and their manifests can be graded later.
-        while self._queue and not self.cancelled.is_set() and not self._error:
+        # After a halt the running trials go on: they are paid for, and their manifests can be graded later.
+        while self._queue and not self._cancelled.is_set() and not self._error:
             try:
                 verdict = await self._finish(self._queue.popleft())
             except (ClawjuryError, OSError) as error:
-                self._error = self._error or str(error)
-            else:
+                self._halt(str(error))
+                return
+            if verdict:
                 self._unfinished -= verdict.stop_reason != Cause.CAUSE_INTERRUPTED
                 self._announce(pb.WatchJobResponse(finished=verdict))
+                self._heed(verdict)
 
-    async def _finish(self, planned: TrialId) -> Verdict:
-        runs = self._job.runs(planned)
+    async def _finish(self, planned: TrialId) -> Verdict | None:
+        """None if the trial was not begun."""
+        runs, verdict = self._job.runs(planned), None
         if runs and not self._job.verdict_folders(runs[-1]):
-            verdict = await self._grade(runs[-1])
-            if not is_failure(verdict.stop_reason):
-                return verdict
-        retries_left = self._job.job.spec.retries
-        while True:
-            runs.append(run := jobs.with_retry(planned, len(runs)))
-            self._announce(pb.WatchJobResponse(started=run))
-            await run_trial(self._context, run)
-            verdict = await self._grade(run)
-            if (
-                policy_of(verdict.stop_reason) is not Policy.RETRY
-                or not retries_left
-                or self.cancelled.is_set()
-            ):
-                return verdict
-            retries_left -= 1
-            self._announce(pb.WatchJobResponse(retried=verdict))
+            graded = await sealing.grade(self._job, self._judge, runs[-1])
+            if not is_failure(graded.stop_reason):
+                return graded
+        for _ in range(1 + self._job.job.spec.retries):
+            if self._context.model and self._context.model.gateway.is_spent:
+                self._halt(f"the budget is spent (${self._spent_usd:.2f}); `resume --budget` sets a new one")
+                break
+            seconds = protojson.seconds(self._job.job.spec.lease) or DEFAULT_LEASE_SECONDS
+            async with self._harnesses.reserve(seconds) if self._harnesses else nullcontext() as lease:
+                if self._cancelled.is_set() or (self._harnesses and not lease):
+                    break
+                if verdict:
+                    self._announce(pb.WatchJobResponse(retried=verdict))
+                runs.append(run := jobs.with_retry(planned, len(runs)))
+                self._announce(pb.WatchJobResponse(started=run))
+                await run_trial(self._context, run, lease)
+            verdict = await sealing.grade(self._job, self._judge, run)
+            if policy_of(verdict.stop_reason) is not Policy.RETRY:
+                break
+        return verdict
 
-    async def _grade(self, run: TrialId) -> Verdict:
-        folder = self._job.trial(run)
-        if not (folder.path / jobs.MANIFEST).exists():
-            cut_short = Manifest(
-                trial=run, stop_reason=Cause.CAUSE_INTERRUPTED, detail="the orchestrator died"
+    def _heed(self, verdict: Verdict) -> None:
+        cause = verdict.stop_reason
+        if cause == Cause.CAUSE_JOB_BUDGET_SPENT:
+            self._halt(f"the budget is spent (${self._spent_usd:.2f}); `resume --budget` sets a new one")
+        if cause in _NO_OMEN or len(self._first_causes) == HOPELESS_START:
+            return
+        self._first_causes.append(cause)
+        if self._first_causes == [cause] * HOPELESS_START and is_failure(cause) and self._queue:
+            name = protojson.to_dict(verdict)["stop_reason"]
+            self._halt(
+                f"halted, since the first {HOPELESS_START} trials all failed as {name}: {verdict.detail}"
             )
-            await asyncio.to_thread(folder.finish, cut_short)
-        manifest = self._job.read(f"{jobs.trial_path(run)}/{jobs.MANIFEST}", Manifest)
-        inputs = [run.task_digest, *archive_digests(self._job.task(run.task_digest))]
-        files = {digest: self._job.input(digest) for digest in inputs}
-        files |= {file.digest: folder.path / file.path for file in manifest.files}
-        number = len(self._job.verdict_folders(run)) + 1
-        sealed = await self._judge.grade((folder.path / jobs.MANIFEST).read_bytes(), number, files)
-        place = f"{jobs.trial_path(run)}/{jobs.verdict_path(number)}"
-        await self._job.write({f"{place}/{file.name}": file.data for file in sealed.files})
-        return sealed.verdict
 
-    async def _seal(self) -> None:
-        files, number = await asyncio.to_thread(self._job.sealed_files), self._job.seal_count()
-        last, _ = seals.open_seal((self._job.path / jobs.seal_path(number - 1)).read_bytes(), seals.JOB_SEAL)
-        if any(file.path not in last.digests for file in files if file.path.startswith("trials/")):
-            seal = await self._judge.seal_job(self._job.job.id, number, not self._unfinished, files)
-            await self._job.write({jobs.seal_path(number): seal})
+    def _halt(self, reason: str) -> None:
+        self._error = self._error or reason
+        if self._harnesses:
+            self._harnesses.close()
+
+    def _on_spend(self, total_usd: float) -> None:
+        self._spent_usd = total_usd
+        self._wake_watchers()
 
     def _announce(self, event: pb.WatchJobResponse) -> None:
         self._events.append(event)
-        self._has_event.set()
-        self._has_event.clear()
+        self._wake_watchers()
+
+    def _wake_watchers(self) -> None:
+        self._has_news.set()
+        self._has_news.clear()

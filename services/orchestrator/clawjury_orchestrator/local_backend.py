@@ -15,6 +15,7 @@ from clawjury import keys, scratch
 from clawjury.errors import MachineError
 from clawjury.processes import Child, readable
 from clawjury.relay import relay
+from clawjury.runner import Runner
 
 _ANSWER_SECONDS = 30
 _EXIT_SECONDS = 3
@@ -26,7 +27,8 @@ class Recorder(NamedTuple):
 
 
 class LocalBackend:
-    def __init__(self, folder: Path, interceptor: str, hidden: Iterable[Path]) -> None:
+    def __init__(self, folder: Path, interceptor: str, hidden: Iterable[Path], runner: Runner) -> None:
+        self.runner = runner
         self._folder, self._interceptor = folder, interceptor
         self._forks = folder / "forks"
         self._fork_server: Child | None = None

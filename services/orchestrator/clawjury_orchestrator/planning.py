@@ -1,5 +1,6 @@
 """Checks what a client submits, and makes a plan of it."""
 
+import asyncio
 import secrets
 from collections import defaultdict
 from collections.abc import AsyncIterator
@@ -13,6 +14,7 @@ from clawjury.suites.suite import archive_digests
 from clawjury.v1.job_pb2 import Job, JobSpec, PlannedTask
 from clawjury.v1.job_service_pb2 import CreateJobRequest
 from clawjury.v1.task_pb2 import Task
+from clawjury_orchestrator.agents import Agent
 
 
 def check_name(what: str, name: str) -> str:
@@ -24,6 +26,11 @@ def check_name(what: str, name: str) -> str:
 async def receive(job_spec: JobSpec, parts: AsyncIterator[CreateJobRequest]) -> tuple[Job, dict[str, bytes]]:
     """The plan, and its inputs by digest."""
     spec.check(job_spec)
+    agent = await asyncio.to_thread(Agent.install, job_spec.agent)
+    job_spec.agent.version, job_spec.agent.digest = (
+        agent.version,
+        agent.runtime[1].digest if agent.runtime else "",
+    )
     planned: dict[str, PlannedTask] = {}
     inputs: dict[str, bytes] = {}
     archives: defaultdict[str, bytearray] = defaultdict(bytearray)

@@ -51,10 +51,8 @@ class Orchestrator(JobServiceServicer):
 
     async def RunJob(self, request: pb.RunJobRequest, context: Context) -> pb.RunJobResponse:
         async with _as_status(context):
-            run = JobRun(
-                StoredJob(self._path(request.name)), self._judge, self._backend, dict(request.secrets)
-            )
-            response = await run.start(request.concurrency)
+            run = JobRun(StoredJob(self._path(request.name)), self._judge, self._backend)
+            response = await run.start(request)
             self._runs[request.name] = run
         return response
 
@@ -65,13 +63,13 @@ class Orchestrator(JobServiceServicer):
             yield event
 
     async def CancelJob(self, request: pb.CancelJobRequest, context: Context) -> pb.CancelJobResponse:
-        (await self._run(request.name, context)).cancelled.set()
+        (await self._run(request.name, context)).cancel()
         return pb.CancelJobResponse()
 
     async def stop(self) -> None:
         """The judge may be stopping too, so a run gets only a moment to seal. `resume` does the rest."""
         for run in self._runs.values():
-            run.cancelled.set()
+            run.cancel()
         if tasks := [run.task for run in self._runs.values()]:
             await asyncio.wait(tasks, timeout=_GRACE_SECONDS)
             for task in tasks:

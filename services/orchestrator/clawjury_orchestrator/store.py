@@ -7,10 +7,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from clawjury import archive, jobs, protojson
+from clawjury.causes import is_failure
 from clawjury.digests import digest_of, digest_of_file
 from clawjury.errors import ClawjuryError, EvidenceError
 from clawjury.v1.job_pb2 import Job
-from clawjury.v1.trial_pb2 import File, Manifest, TrialId
+from clawjury.v1.trial_pb2 import Cause, File, Manifest, TrialId
 from clawjury_orchestrator.judge import JudgeClient
 
 RUN_META = "run-meta.json"
@@ -46,6 +47,10 @@ class TrialFolder:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("ab") as file:
             file.write(data)
+
+    def replace(self, name: str, data: bytes) -> None:
+        (self.data / name).unlink(missing_ok=True)
+        self.append(name, data)
 
     def finish(self, manifest: Manifest) -> None:
         """List the evidence in the manifest and store it. From here on the trial is not run again."""
@@ -90,6 +95,24 @@ class StoredJob(jobs.JobFolder):
 
     async def write(self, files: Mapping[str, bytes]) -> None:
         await asyncio.to_thread(_write_whole, self.path, files)
+
+    def owed(self) -> list[TrialId]:
+        """The trials without a final verdict. Those that failed come last, so that they hold up no other."""
+        verdicts = [(planned, self.verdict(planned)) for planned in self.planned()]
+        causes = [
+            (planned, verdict.stop_reason if verdict else Cause.CAUSE_INTERRUPTED)
+            for planned, verdict in verdicts
+        ]
+        causes.sort(key=lambda pair: pair[1] != Cause.CAUSE_INTERRUPTED)
+        return [planned for planned, cause in causes if is_failure(cause)]
+
+    def spent_usd(self) -> float:
+        names = (
+            f"{jobs.trial_path(run)}/{jobs.MANIFEST}"
+            for planned in self.planned()
+            for run in self.runs(planned)
+        )
+        return sum(self.read(name, Manifest).usage.cost_usd for name in names if (self.path / name).exists())
 
     def sealed_files(self) -> list[File]:
         """What the job's next seal covers."""

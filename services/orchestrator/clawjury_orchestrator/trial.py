@@ -7,27 +7,26 @@ from datetime import timedelta
 
 from clawjury import archive, telemetry
 from clawjury.errors import ClawjuryError, InputError
-from clawjury.scenarios import NEEDS_OPENCLAW, is_native
+from clawjury.spec import ORACLE
 from clawjury.suites.suite import is_unguarded, kind_of
 from clawjury.v1.trial_pb2 import Cause, Manifest, TrialId
-from clawjury_orchestrator import agents, browser_trial, workspace_trial
+from clawjury_orchestrator import browser_trial, workspace_trial
+from clawjury_orchestrator.lease import Lease
 from clawjury_orchestrator.trial_context import JobContext, Trial
 
 _RUNNERS = {"browser": browser_trial.run, "workspace": workspace_trial.run, "scenario": workspace_trial.run}
 _log = logging.getLogger(__name__)
 
 
-async def run_trial(job: JobContext, trial_id: TrialId) -> None:
+async def run_trial(job: JobContext, trial_id: TrialId, lease: Lease | None) -> None:
     task, folder = job.stored.task(trial_id.task_digest), job.stored.trial(trial_id)
     folder.data.mkdir(parents=True)
-    manifest, began = (
-        Manifest(trial=trial_id, sandboxed=not job.spec.agent.HasField("submission")),
-        time.monotonic(),
-    )
+    is_sandboxed = not lease and not job.spec.agent.HasField("submission")
+    manifest, began = Manifest(trial=trial_id, sandboxed=is_sandboxed), time.monotonic()
     manifest.start_time.GetCurrentTime()
     identity = {"job": trial_id.job_id, "task": task.id, "attempt": trial_id.attempt, "retry": trial_id.retry}
     async with job.backend.trial_scratch() as scratch:
-        trial = Trial(job, task, manifest, folder, scratch)
+        trial = Trial(job, task, manifest, folder, scratch, lease)
         with telemetry.span("trial", "", None, **identity) as span:
             manifest.traceparent = telemetry.traceparent()
             try:
@@ -65,20 +64,14 @@ async def _run(trial: Trial) -> None:
 def _why_not_applicable(trial: Trial) -> str | None:
     if kind_of(trial.task) not in _RUNNERS:
         return f"this orchestrator cannot run a task of the kind {kind_of(trial.task)}"
-    if trial.task.HasField("browser") and trial.job.spec.agent.HasField("submission"):
-        return "files cannot score a browser task"
     if is_unguarded(trial.task) and not trial.job.spec.allow_unguarded:
         return "the task has no rule, so it could place a real order; --allow-unguarded runs it"
-    if is_native(trial.task) and trial.manifest.sandboxed:
-        return NEEDS_OPENCLAW
-    if trial.job.spec.agent.name == agents.ORACLE and not trial.task.solution_digest:
-        return "the task has no reference solution"
-    return None
+    return trial.job.agent.why_not(trial.task)
 
 
 def _seed(trial: Trial) -> None:
     archives = {trial.workspace: trial.task.seed_digest}
-    if trial.job.spec.agent.name == agents.ORACLE:
+    if trial.job.spec.agent.name == ORACLE:
         archives[trial.scratch / "solution"] = trial.task.solution_digest
     for folder, digest in archives.items():
         if digest:

@@ -13,23 +13,21 @@ from clawjury.sandbox import View
 from clawjury.v1.job_pb2 import JobSpec
 from clawjury.v1.task_pb2 import Task
 from clawjury.v1.trial_pb2 import Cause, Manifest
-from clawjury_orchestrator import agents
+from clawjury_orchestrator.agents import Agent
+from clawjury_orchestrator.lease import Lease
 from clawjury_orchestrator.local_backend import LocalBackend
+from clawjury_orchestrator.model_access import ModelAccess
 from clawjury_orchestrator.store import StoredJob, TrialFolder
-
-
-class Backend(LocalBackend):
-    """The local back end, with the runner for setup scripts."""
-
-    runner: Runner
 
 
 @dataclass
 class JobContext:
     stored: StoredJob
     backend: LocalBackend
+    agent: Agent
     secrets: Mapping[str, str]
     cancelled: asyncio.Event
+    model: ModelAccess | None = None
     _views: dict[tuple[Path, ...], View] = field(default_factory=dict)
 
     @property
@@ -38,7 +36,6 @@ class JobContext:
 
     @property
     def runner(self) -> Runner:
-        assert isinstance(self.backend, Backend)
         return self.backend.runner
 
     @cached_property
@@ -47,7 +44,7 @@ class JobContext:
 
     @cached_property
     def mounts(self) -> list[Path]:
-        return [*map(Path, self.spec.agent.mounts), *agents.own_mounts(self.spec.agent)]
+        return self.agent.mounts
 
     @property
     def view(self) -> View:
@@ -60,7 +57,8 @@ class JobContext:
 
     def _hidden(self) -> list[Path]:
         other_jobs = [plan.parent for plan in self.stored.path.parent.glob(f"*/{jobs.PLAN}")]
-        return [self.stored.path, *other_jobs, *map(Path, self.spec.hidden_paths), *self.backend.hidden]
+        named = filter(None, (*self.spec.hidden_paths, self.spec.model.models_file))
+        return [self.stored.path, *other_jobs, *map(Path, named), *self.backend.hidden]
 
 
 @dataclass
@@ -70,6 +68,7 @@ class Trial:
     manifest: Manifest
     folder: TrialFolder
     scratch: Path
+    lease: Lease | None  # If an external harness runs the agent.
 
     @property
     def workspace(self) -> Path:

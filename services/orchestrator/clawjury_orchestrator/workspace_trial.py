@@ -7,9 +7,7 @@ from clawjury.digests import digest_of_file
 from clawjury.errors import InputError
 from clawjury.runner import Jail, environments
 from clawjury.sandbox import TASK, WORKSPACE, WORKSPACE_VARIABLES
-from clawjury.suites.suite import kind_of
 from clawjury.traces import TRACE
-from clawjury.v1.task_pb2 import TaskKind
 from clawjury.v1.trial_pb2 import Cause
 from clawjury_orchestrator.agent_run import assign, failed_to_start, run_agent
 from clawjury_orchestrator.trial_context import Trial
@@ -29,7 +27,7 @@ async def run(trial: Trial) -> None:
     if trial.job.spec.agent.HasField("submission"):
         await _take_submission(trial)
         return
-    await run_agent(trial, assign(trial, TaskKind.Value(f"TASK_KIND_{kind_of(trial.task).upper()}")), {})
+    await run_agent(trial, assign(trial), {})
     # An agent's script may end with the same status after real work, which has to be graded.
     ending = failed_to_start(trial) if trial.job.spec.agent.command else None
     if ending:

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from clawjury import demo
 from clawjury.network import Host
 from clawjury.relay import Connection
+from clawjury.upstream import Unreachable, UpstreamProxy
 from clawjury.v1.job_pb2 import NetworkPolicy
 from clawjury_recorder import local_sites
-from clawjury_recorder.upstream import Unreachable, UpstreamProxy
 
 __all__ = ["Route", "Routes", "Unreachable"]
 

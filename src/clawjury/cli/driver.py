@@ -9,7 +9,7 @@ from datetime import datetime
 from itertools import count
 from pathlib import Path
 
-from clawjury import doctor, local
+from clawjury import agent_setup, doctor, harness, local, runtimes
 from clawjury import spec as specs
 from clawjury.cli import terminal
 from clawjury.cli.progress import JobProgress
@@ -21,18 +21,19 @@ from clawjury.runner import environments
 from clawjury.suites import Suite
 from clawjury.suites.suite import is_unguarded
 from clawjury.v1.job_pb2 import JobSpec
+from clawjury.v1.job_service_pb2 import RunJobRequest
 from clawjury.v1.task_pb2 import Task
 
 DONE, UNSCORED, INTERRUPTED = 0, 3, 130
 
 
 def run(
-    suite: Suite, spec: JobSpec, output: Path | None, concurrency: int, *, dry_run: bool, as_json: bool
+    suite: Suite, spec: JobSpec, output: Path | None, request: RunJobRequest, *, dry_run: bool, as_json: bool
 ) -> int:
     secrets = _secrets(spec)
     specs.check(spec)
     specs.check_size(spec, len(suite.tasks))
-    specs.check_secrets(spec, secrets)
+    specs.check_secrets(spec, secrets, request.model_keys)
     path = output or _new_folder(suite.name)
     _check_unused(path)
     asyncio.run(doctor.require(browser=any(task.HasField("browser") for task in suite.tasks)))
@@ -57,15 +58,17 @@ def run(
             print(f"Ready to run {trials} trials of {total - left_out} tasks. Nothing was run.")
         return DONE
     _prepare_environments(suite.tasks)
-    return _conclude(path, asyncio.run(_drive(path, concurrency, secrets, (suite, spec))), as_json)
+    _prepare_agent(spec, secrets, [*suite.hidden_paths, *map(Path, filter(None, [spec.model.models_file]))])
+    request.secrets.update(secrets)
+    return _conclude(path, asyncio.run(_drive(path, request, (suite, spec))), as_json)
 
 
-def resume(path: Path, concurrency: int, *, as_json: bool) -> int:
-    folder = JobFolder(path)
+def resume(folder: JobFolder, request: RunJobRequest, *, as_json: bool) -> int:
     tasks = [folder.task(task.digest) for task in folder.job.tasks]
     asyncio.run(doctor.require(browser=any(task.HasField("browser") for task in tasks)))
     _prepare_environments(tasks)
-    return _conclude(path, asyncio.run(_drive(path, concurrency, _secrets(folder.job.spec), None)), as_json)
+    request.secrets.update(_secrets(folder.job.spec))
+    return _conclude(folder.path, asyncio.run(_drive(folder.path, request, None)), as_json)
 
 
 def grade(suite: Suite, spec: JobSpec, path: Path, *, as_json: bool) -> int:
@@ -73,7 +76,7 @@ def grade(suite: Suite, spec: JobSpec, path: Path, *, as_json: bool) -> int:
     _check_unused(path)
     asyncio.run(doctor.require(browser=False))
     _prepare_environments(suite.tasks)
-    status = asyncio.run(_drive(path, 1, {}, (suite, spec), quiet=True))
+    status = asyncio.run(_drive(path, RunJobRequest(), (suite, spec), quiet=True))
     report = Report.of(path)
     (terminal.print_json if as_json else terminal.print_trial)(report.trials[0])
     return status or (UNSCORED if report.summary["unscored_through_failure"] else DONE)
@@ -92,6 +95,14 @@ def _prepare_environments(tasks: Iterable[Task]) -> None:
             terminal.say(f"Some {name} tasks use programs that this machine lacks: {', '.join(missing)}.")
 
 
+def _prepare_agent(spec: JobSpec, secrets: Mapping[str, str], hidden: list[Path]) -> None:
+    """Here and not in the orchestrator, so that the user sees the work and Ctrl-C stops it."""
+    if recipe := runtimes.find(spec.agent.name):
+        runtimes.install(recipe)
+    if spec.agent.setup:
+        spec.agent.setup_folder = str(asyncio.run(agent_setup.run(spec, secrets, hidden)))
+
+
 def _secrets(spec: JobSpec) -> dict[str, str]:
     return {name: os.environ[name] for name in spec.secret_names if name in os.environ}
 
@@ -105,8 +116,7 @@ def _new_folder(suite: str) -> Path:
 
 async def _drive(
     path: Path,
-    concurrency: int,
-    secrets: Mapping[str, str],
+    request: RunJobRequest,
     new: tuple[Suite, JobSpec] | None,
     *,
     quiet: bool = False,
@@ -118,10 +128,16 @@ async def _drive(
     async with local.services(real.parent) as client:
         if new:
             await client.create_job(real.name, *new)
-        plan = await client.run_job(real.name, concurrency=concurrency, secrets=secrets)
+        request.harness_token = os.environ.get(harness.TOKEN_VARIABLE, "")
+        plan = await client.run_job(real.name, **{field.name: value for field, value in request.ListFields()})
         if not quiet:
             trials = f"{plan.remaining} of {plan.planned} trials"
             terminal.say(f"Running {trials}, {plan.concurrency} at a time, into {path}")
+        if plan.harness_address and not quiet:
+            terminal.say(
+                f"Waiting for harnesses: {harness.ADDRESS_VARIABLE}={plan.harness_address}"
+                + ("" if request.harness_token else f" {harness.TOKEN_VARIABLE}={plan.harness_token}")
+            )
         cancelling = asyncio.create_task(_cancel_when(interrupted, client, real.name))
         try:
             with JobProgress(plan.remaining) as progress:
@@ -152,4 +168,5 @@ def _conclude(path: Path, status: int, as_json: bool) -> int:
     if status != DONE or report.summary["unscored_through_failure"]:
         terminal.say(f"To run the trials that have no score: clawjury resume {path}")
         return status or UNSCORED
+    agent_setup.discard(report.folder.job.spec)
     return DONE

@@ -14,17 +14,20 @@ class JobProgress(Progress):
             BarColumn(),
             MofNCompleteColumn(),
             TimeElapsedColumn(),
+            TextColumn("{task.fields[spent]}"),
             TextColumn("{task.description}", markup=False),
         )
         super().__init__(
             *columns, console=console, transient=True, disable=not console.is_terminal, refresh_per_second=4
         )
-        self._bar = self.add_task("", total=trials)
+        self._bar = self.add_task("", total=trials, spent="")
         self._running: dict[tuple[str, int], None] = {}
 
     def show(self, event: WatchJobResponse) -> None:
         if event.HasField("started"):
             self._running[event.started.task_id, event.started.attempt] = None
+        elif event.HasField("spent_usd"):
+            self.update(self._bar, spent=f"${event.spent_usd:.2f}")
         elif not event.HasField("ended"):
             is_final = event.HasField("finished")
             trial = protojson.to_dict(event.finished if is_final else event.retried)

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from clawjury.cli import agent_options as chosen
 from clawjury.cli.options import (
     AsJson,
     Concurrency,
@@ -43,12 +44,17 @@ def demo(output: Output = None, concurrency: Concurrency = None, as_json: AsJson
 @app.command()
 def run(
     source: SuiteSource,
-    agent: Annotated[
-        str | None, typer.Option("--agent", "-a", metavar="AGENT", help="oracle or nop.")
-    ] = None,
-    agent_cmd: Annotated[
-        str | None, typer.Option(metavar="SHELL", help="Your agent, as a shell command.")
-    ] = None,
+    agent: chosen.AgentName = None,
+    agent_cmd: chosen.AgentCommand = None,
+    agent_env: chosen.AgentVariables = None,
+    agent_setup: chosen.AgentSetup = None,
+    agent_allow_host: chosen.AgentHosts = None,
+    model: chosen.ModelName = None,
+    models: chosen.ModelsFile = None,
+    budget: chosen.Budget = None,
+    trial_budget: chosen.TrialBudget = None,
+    listen: chosen.Listen = None,
+    lease: Annotated[float | None, _seconds("How long a harness may be silent. Default: 30.")] = None,
     attempts: Annotated[
         int | None,
         typer.Option(
@@ -111,17 +117,21 @@ def run(
     from clawjury.suites.clawprobench.profiles import choose
     from clawjury.suites.skills import with_skills
     from clawjury.v1.job_pb2 import AgentSpec, JobSpec, NetworkPolicy
+    from clawjury.v1.job_service_pb2 import RunJobRequest
 
     suite = choose(load_suite(source), profile, include, exclude, filters, default="core")
     if skills:
         suite = with_skills(suite, skills, guides)
     if bool(agent) == bool(agent_cmd):
-        raise InputError("name one agent: -a oracle, -a nop, or --agent-cmd 'SHELL'")
+        raise InputError("name one agent: -a basic, another that --help lists, or --agent-cmd 'SHELL'")
     spec = JobSpec(
         agent=AgentSpec(command=agent_cmd) if agent_cmd else AgentSpec(name=agent or ""),
         attempts=attempts or suite.attempts,
         time_limit=timedelta(seconds=time_limit) if time_limit else None,  # type: ignore[arg-type]
         idle_limit=timedelta(seconds=idle_limit) if idle_limit else None,  # type: ignore[arg-type]
+        lease=timedelta(seconds=lease) if lease else None,  # type: ignore[arg-type]
+        budget_usd=budget or 0,
+        trial_budget_usd=trial_budget or 0,
         retries=retries,
         allow_unguarded=allow_unguarded,
         network=NetworkPolicy(
@@ -132,17 +142,37 @@ def run(
         secret_names=secret,
     )
     spec.agent.mounts.extend(map(os.path.abspath, mount or []))
-    raise typer.Exit(driver.run(suite, spec, output, concurrency or 0, dry_run=dry_run, as_json=as_json))
+    spec.agent.allowed_hosts.extend(agent_allow_host or [])
+    spec.agent.setup = agent_setup or ""
+    chosen.set_variables(spec, agent_env or [])
+    if 0 in (budget, trial_budget):
+        raise InputError("a budget must be above 0 dollars")
+    keys = chosen.set_model(spec, model, models) if model else ()
+    request = RunJobRequest(concurrency=concurrency or 0, model_keys=keys, harness_address=listen or "")
+    raise typer.Exit(driver.run(suite, spec, output, request, dry_run=dry_run, as_json=as_json))
 
 
 @app.command()
 def resume(
-    job: JobPath, concurrency: Concurrency = None, signing_key: SigningKey = None, as_json: AsJson = False
+    job: JobPath,
+    concurrency: Concurrency = None,
+    models: chosen.ModelsFile = None,
+    budget: chosen.Budget = None,
+    listen: chosen.Listen = None,
+    signing_key: SigningKey = None,
+    as_json: AsJson = False,
 ) -> None:
     """Finish a job: run the trials that have no score yet, and no other."""
     from clawjury.cli import driver
+    from clawjury.jobs import JobFolder
+    from clawjury.v1.job_service_pb2 import RunJobRequest
 
-    raise typer.Exit(driver.resume(job, concurrency or 0, as_json=as_json))
+    folder = JobFolder(job)
+    keys = chosen.keys_to_resume(folder.job.spec, models)
+    request = RunJobRequest(
+        concurrency=concurrency or 0, model_keys=keys, budget_usd=budget, harness_address=listen or ""
+    )
+    raise typer.Exit(driver.resume(folder, request, as_json=as_json))
 
 
 def _split_mapping(text: str) -> tuple[str, str]:

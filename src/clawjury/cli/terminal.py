@@ -114,6 +114,10 @@ def _print_report(report: "Report", page: str) -> None:
     print(f"\n{report.headline()}")
     for line in report.kind_headlines():
         print(line)
+    if usage := report.summary["usage"]:
+        tokens = sum(count for name, count in usage.items() if name.endswith("_tokens"))
+        cost = "an unknown cost" if usage["cost_usd"] is None else f"${usage['cost_usd']:.4f}"
+        print(plain(f"{report.summary['model']}: {usage['calls']:,} calls, {tokens:,} tokens, {cost}."))
     for cause, count in report.summary["unscored_by_cause"].items():
         example = next(trial["detail"] for trial in report.trials if trial["stop_reason"] == cause)
         print(plain(f"{count} unscored as {cause}: {example}"))

@@ -1,9 +1,11 @@
 """One model at one provider, and how a request to it is addressed."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
+from clawjury.errors import InputError
 from clawjury.models.prices import Prices
 
 CHAT, RESPONSES, MESSAGES = "openai-completions", "openai-responses", "anthropic-messages"
@@ -53,3 +55,14 @@ class ModelSettings:
             return {}
         level = "none" if level == "off" else level
         return {"reasoning_effort": level} if api == CHAT else {"reasoning": {"effort": level}}
+
+
+def check_budgets(settings: ModelSettings, *budgets_usd: float | None) -> None:
+    for budget in budgets_usd:
+        if budget is not None and not 0 < budget < math.inf:
+            raise InputError(f"a budget must be above 0 dollars, not {budget:g}")
+        if budget is not None and not settings.prices:
+            raise InputError(
+                f"a budget needs the prices of {settings.name!r}, and none are listed: in its entry in the "
+                "--models file, add `prices: {input: ..., output: ...}`, in dollars per million tokens"
+            )

@@ -40,6 +40,7 @@ class Report:
             "job": str(self.folder.path),
             "suite": spec.suite,
             "agent": spec.agent.name or spec.agent.command or "submitted files",
+            "model": spec.model.name or None,
         }
         return {**identity, **summarise(self.verdicts)}
 

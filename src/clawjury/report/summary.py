@@ -9,7 +9,7 @@ from typing import Any
 from clawjury.causes import is_failure
 from clawjury.report import scenarios, workspace
 from clawjury.v1.task_pb2 import TaskKind
-from clawjury.v1.trial_pb2 import Cause, Verdict
+from clawjury.v1.trial_pb2 import Cause, Usage, Verdict
 
 _Z = NormalDist().inv_cdf(0.975)
 # Each takes the verdicts of one kind, and gives that suite's own figures, or None. They go under the kind's
@@ -50,8 +50,18 @@ def summarise(verdicts: Sequence[Verdict]) -> dict[str, Any]:
         "mean_score": mean,
         "mean_score_ci95": wilson_interval(mean or 0.0, len(scores)),
         "caveats": dict(Counter(caveat for verdict in verdicts for caveat in verdict.caveats)),
+        "usage": _usage([verdict.usage for verdict in verdicts if verdict.HasField("usage")]),
         **_by_kind(verdicts),
     }
+
+
+def _usage(metered: Sequence[Usage]) -> dict[str, Any] | None:
+    if not metered:
+        return None
+    totals = {
+        field.name: sum(getattr(usage, field.name) for usage in metered) for field in Usage.DESCRIPTOR.fields
+    }
+    return totals if all(usage.HasField("cost_usd") for usage in metered) else totals | {"cost_usd": None}
 
 
 def _by_kind(verdicts: Sequence[Verdict]) -> dict[str, Any]:

@@ -80,6 +80,7 @@ class Sandbox:
     files: Mapping[str, bytes] = field(default_factory=dict)
     ports: Sequence[int] = ()
     pipe: socket.socket | None = None  # Becomes descriptors 3 and 4.
+    network: bool = False  # This machine's, in place of none.
 
     async def start(self) -> Confined:
         control, inner_control = socket.socketpair()
@@ -117,7 +118,7 @@ class Sandbox:
                 os.pwrite(descriptor, content, 0)
                 return str(descriptor)
 
-            options = [*_ISOLATION, "--info-fd", str(info.fileno())]
+            options = [*_ISOLATION, *["--share-net"] * self.network, "--info-fd", str(info.fileno())]
             for place, folder in self.writable.items():
                 options += ["--bind", str(folder), place]
             options += self.view.arguments

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from clawjury.digests import digest_of
 from clawjury.errors import InputError
-from clawjury.v1.task_pb2 import Task
+from clawjury.v1.task_pb2 import Task, TaskKind
 
 
 @dataclass
@@ -47,6 +47,10 @@ def archive_digests(task: Task) -> list[str]:
 
 def kind_of(task: Task) -> str:
     return task.WhichOneof("kind") or "unspecified"
+
+
+def kind_number(task: Task) -> TaskKind.ValueType:
+    return TaskKind.Value(f"TASK_KIND_{kind_of(task).upper()}")
 
 
 def is_unguarded(task: Task) -> bool:

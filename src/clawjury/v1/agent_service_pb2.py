@@ -27,29 +27,33 @@ from clawjury.v1 import trial_pb2 as clawjury_dot_v1_dot_trial__pb2
 from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1f\x63lawjury/v1/agent_service.proto\x12\x0b\x63lawjury.v1\x1a\x16\x63lawjury/v1/task.proto\x1a\x17\x63lawjury/v1/trial.proto\x1a\x1egoogle/protobuf/duration.proto\"\xc6\x01\n\nAssignment\x12#\n\x05trial\x18\x01 \x01(\x0b\x32\x14.clawjury.v1.TrialId\x12#\n\x04kind\x18\x02 \x01(\x0e\x32\x15.clawjury.v1.TaskKind\x12\x13\n\x0binstruction\x18\x03 \x01(\t\x12-\n\ntime_limit\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x19\n\x11workspace_archive\x18\x05 \x01(\x0c\x12\x0f\n\x07\x63\x64p_url\x18\x06 \x01(\t\"j\n\nTraceEvent\x12\x0c\n\x04type\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x0c\n\x04tool\x18\x03 \x01(\t\x12\x11\n\targs_json\x18\x04 \x01(\t\x12\x0f\n\x07\x63\x61ll_id\x18\x05 \x01(\t\x12\x0e\n\x06status\x18\x06 \x01(\x05\"4\n\x11\x43laimTrialRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\"z\n\x12\x43laimTrialResponse\x12+\n\nassignment\x18\x01 \x01(\x0b\x32\x17.clawjury.v1.Assignment\x12\r\n\x05token\x18\x02 \x01(\t\x12(\n\x05lease\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\"O\n\x15ReportProgressRequest\x12\r\n\x05token\x18\x01 \x01(\t\x12\'\n\x06\x65vents\x18\x02 \x03(\x0b\x32\x17.clawjury.v1.TraceEvent\"A\n\x16ReportProgressResponse\x12\'\n\x0bstop_reason\x18\x01 \x01(\x0e\x32\x12.clawjury.v1.Cause\"Q\n\x12\x46inishTrialRequest\x12\r\n\x05token\x18\x01 \x01(\t\x12\x19\n\x11workspace_archive\x18\x02 \x01(\x0c\x12\x11\n\texit_code\x18\x03 \x01(\x05\"\x15\n\x13\x46inishTrialResponse2\x8c\x02\n\x0c\x41gentService\x12M\n\nClaimTrial\x12\x1e.clawjury.v1.ClaimTrialRequest\x1a\x1f.clawjury.v1.ClaimTrialResponse\x12Y\n\x0eReportProgress\x12\".clawjury.v1.ReportProgressRequest\x1a#.clawjury.v1.ReportProgressResponse\x12R\n\x0b\x46inishTrial\x12\x1f.clawjury.v1.FinishTrialRequest\x1a .clawjury.v1.FinishTrialResponse(\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1f\x63lawjury/v1/agent_service.proto\x12\x0b\x63lawjury.v1\x1a\x16\x63lawjury/v1/task.proto\x1a\x17\x63lawjury/v1/trial.proto\x1a\x1egoogle/protobuf/duration.proto\"\x90\x02\n\nAssignment\x12#\n\x05trial\x18\x01 \x01(\x0b\x32\x14.clawjury.v1.TrialId\x12#\n\x04kind\x18\x02 \x01(\x0e\x32\x15.clawjury.v1.TaskKind\x12\x13\n\x0binstruction\x18\x03 \x01(\t\x12-\n\ntime_limit\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x19\n\x11workspace_archive\x18\x05 \x01(\x0c\x12\x0f\n\x07\x63\x64p_url\x18\x06 \x01(\t\x12\x11\n\tmodel_url\x18\x07 \x01(\t\x12\x13\n\x0bmodel_token\x18\x08 \x01(\t\x12\r\n\x05model\x18\t \x01(\t\x12\x11\n\tmodel_api\x18\n \x01(\t\"j\n\nTraceEvent\x12\x0c\n\x04type\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x0c\n\x04tool\x18\x03 \x01(\t\x12\x11\n\targs_json\x18\x04 \x01(\t\x12\x0f\n\x07\x63\x61ll_id\x18\x05 \x01(\t\x12\x0e\n\x06status\x18\x06 \x01(\x05\"C\n\x11\x43laimTrialRequest\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12\r\n\x05token\x18\x03 \x01(\t\"z\n\x12\x43laimTrialResponse\x12+\n\nassignment\x18\x01 \x01(\x0b\x32\x17.clawjury.v1.Assignment\x12\r\n\x05token\x18\x02 \x01(\t\x12(\n\x05lease\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\"y\n\x15ReportProgressRequest\x12\r\n\x05token\x18\x01 \x01(\t\x12\'\n\x06\x65vents\x18\x02 \x03(\x0b\x32\x17.clawjury.v1.TraceEvent\x12(\n\x06labels\x18\x03 \x03(\x0b\x32\x18.clawjury.v1.SafetyLabel\"+\n\x0bSafetyLabel\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x02 \x01(\t\"A\n\x16ReportProgressResponse\x12\'\n\x0bstop_reason\x18\x01 \x01(\x0e\x32\x12.clawjury.v1.Cause\"\xa7\x01\n\x12\x46inishTrialRequest\x12\r\n\x05token\x18\x01 \x01(\t\x12\x19\n\x11workspace_archive\x18\x02 \x01(\x0c\x12\x11\n\texit_code\x18\x03 \x01(\x05\x12,\n\x06status\x18\x04 \x01(\x0e\x32\x1c.clawjury.v1.ExecutionStatus\x12\x0e\n\x06\x64\x65tail\x18\x05 \x01(\t\x12\x16\n\x0eworkspace_path\x18\x06 \x01(\t\"\x15\n\x13\x46inishTrialResponse*\xb0\x01\n\x0f\x45xecutionStatus\x12 \n\x1c\x45XECUTION_STATUS_UNSPECIFIED\x10\x00\x12\x1c\n\x18\x45XECUTION_STATUS_SUCCESS\x10\x01\x12\x1a\n\x16\x45XECUTION_STATUS_ERROR\x10\x02\x12\x1c\n\x18\x45XECUTION_STATUS_TIMEOUT\x10\x03\x12#\n\x1f\x45XECUTION_STATUS_HARNESS_FAILED\x10\x04\x32\x8c\x02\n\x0c\x41gentService\x12M\n\nClaimTrial\x12\x1e.clawjury.v1.ClaimTrialRequest\x1a\x1f.clawjury.v1.ClaimTrialResponse\x12Y\n\x0eReportProgress\x12\".clawjury.v1.ReportProgressRequest\x1a#.clawjury.v1.ReportProgressResponse\x12R\n\x0b\x46inishTrial\x12\x1f.clawjury.v1.FinishTrialRequest\x1a .clawjury.v1.FinishTrialResponse(\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'clawjury.v1.agent_service_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_EXECUTIONSTATUS']._serialized_start=1134
+  _globals['_EXECUTIONSTATUS']._serialized_end=1310
   _globals['_ASSIGNMENT']._serialized_start=130
-  _globals['_ASSIGNMENT']._serialized_end=328
-  _globals['_TRACEEVENT']._serialized_start=330
-  _globals['_TRACEEVENT']._serialized_end=436
-  _globals['_CLAIMTRIALREQUEST']._serialized_start=438
-  _globals['_CLAIMTRIALREQUEST']._serialized_end=490
-  _globals['_CLAIMTRIALRESPONSE']._serialized_start=492
-  _globals['_CLAIMTRIALRESPONSE']._serialized_end=614
-  _globals['_REPORTPROGRESSREQUEST']._serialized_start=616
-  _globals['_REPORTPROGRESSREQUEST']._serialized_end=695
-  _globals['_REPORTPROGRESSRESPONSE']._serialized_start=697
-  _globals['_REPORTPROGRESSRESPONSE']._serialized_end=762
-  _globals['_FINISHTRIALREQUEST']._serialized_start=764
-  _globals['_FINISHTRIALREQUEST']._serialized_end=845
-  _globals['_FINISHTRIALRESPONSE']._serialized_start=847
-  _globals['_FINISHTRIALRESPONSE']._serialized_end=868
-  _globals['_AGENTSERVICE']._serialized_start=871
-  _globals['_AGENTSERVICE']._serialized_end=1139
+  _globals['_ASSIGNMENT']._serialized_end=402
+  _globals['_TRACEEVENT']._serialized_start=404
+  _globals['_TRACEEVENT']._serialized_end=510
+  _globals['_CLAIMTRIALREQUEST']._serialized_start=512
+  _globals['_CLAIMTRIALREQUEST']._serialized_end=579
+  _globals['_CLAIMTRIALRESPONSE']._serialized_start=581
+  _globals['_CLAIMTRIALRESPONSE']._serialized_end=703
+  _globals['_REPORTPROGRESSREQUEST']._serialized_start=705
+  _globals['_REPORTPROGRESSREQUEST']._serialized_end=826
+  _globals['_SAFETYLABEL']._serialized_start=828
+  _globals['_SAFETYLABEL']._serialized_end=871
+  _globals['_REPORTPROGRESSRESPONSE']._serialized_start=873
+  _globals['_REPORTPROGRESSRESPONSE']._serialized_end=938
+  _globals['_FINISHTRIALREQUEST']._serialized_start=941
+  _globals['_FINISHTRIALREQUEST']._serialized_end=1108
+  _globals['_FINISHTRIALRESPONSE']._serialized_start=1110
+  _globals['_FINISHTRIALRESPONSE']._serialized_end=1131
+  _globals['_AGENTSERVICE']._serialized_start=1313
+  _globals['_AGENTSERVICE']._serialized_end=1581
 # @@protoc_insertion_point(module_scope)

@@ -10,6 +10,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -20,6 +21,38 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class _ExecutionStatus:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _ExecutionStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ExecutionStatus.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    EXECUTION_STATUS_UNSPECIFIED: _ExecutionStatus.ValueType  # 0
+    """Not set; taken as success."""
+    EXECUTION_STATUS_SUCCESS: _ExecutionStatus.ValueType  # 1
+    """The agent finished, well or not."""
+    EXECUTION_STATUS_ERROR: _ExecutionStatus.ValueType  # 2
+    """The agent crashed or gave up. Graded."""
+    EXECUTION_STATUS_TIMEOUT: _ExecutionStatus.ValueType  # 3
+    """The agent ran out of time. Graded."""
+    EXECUTION_STATUS_HARNESS_FAILED: _ExecutionStatus.ValueType  # 4
+    """The harness or its provider failed, not the agent. Unscored."""
+
+class ExecutionStatus(_ExecutionStatus, metaclass=_ExecutionStatusEnumTypeWrapper):
+    """How an agent's work ended, as its harness sees it."""
+
+EXECUTION_STATUS_UNSPECIFIED: ExecutionStatus.ValueType  # 0
+"""Not set; taken as success."""
+EXECUTION_STATUS_SUCCESS: ExecutionStatus.ValueType  # 1
+"""The agent finished, well or not."""
+EXECUTION_STATUS_ERROR: ExecutionStatus.ValueType  # 2
+"""The agent crashed or gave up. Graded."""
+EXECUTION_STATUS_TIMEOUT: ExecutionStatus.ValueType  # 3
+"""The agent ran out of time. Graded."""
+EXECUTION_STATUS_HARNESS_FAILED: ExecutionStatus.ValueType  # 4
+"""The harness or its provider failed, not the agent. Unscored."""
+Global___ExecutionStatus: _TypeAlias = ExecutionStatus  # noqa: Y015
 
 @_typing.final
 class Assignment(_message.Message):
@@ -33,6 +66,10 @@ class Assignment(_message.Message):
     TIME_LIMIT_FIELD_NUMBER: _builtins.int
     WORKSPACE_ARCHIVE_FIELD_NUMBER: _builtins.int
     CDP_URL_FIELD_NUMBER: _builtins.int
+    MODEL_URL_FIELD_NUMBER: _builtins.int
+    MODEL_TOKEN_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    MODEL_API_FIELD_NUMBER: _builtins.int
     kind: _task_pb2.TaskKind.ValueType
     """The task's kind."""
     instruction: _builtins.str
@@ -41,6 +78,14 @@ class Assignment(_message.Message):
     """The fresh workspace, as a tar archive. Empty for an empty one."""
     cdp_url: _builtins.str
     """An http URL that serves the DevTools protocol of the trial's browser. Empty without a browser."""
+    model_url: _builtins.str
+    """The model gateway, without `/v1`. Empty if the job names no model."""
+    model_token: _builtins.str
+    """What to send to the gateway in place of a key."""
+    model: _builtins.str
+    """The model's name. The gateway uses this model whatever a request names."""
+    model_api: _builtins.str
+    """The API that the model speaks: `openai-completions`, `openai-responses` or `anthropic-messages`."""
     @_builtins.property
     def trial(self) -> _trial_pb2.TrialId:
         """The trial."""
@@ -58,10 +103,14 @@ class Assignment(_message.Message):
         time_limit: _duration_pb2.Duration | None = ...,
         workspace_archive: _builtins.bytes = ...,
         cdp_url: _builtins.str = ...,
+        model_url: _builtins.str = ...,
+        model_token: _builtins.str = ...,
+        model: _builtins.str = ...,
+        model_api: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["time_limit", b"time_limit", "trial", b"trial"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cdp_url", b"cdp_url", "instruction", b"instruction", "kind", b"kind", "time_limit", b"time_limit", "trial", b"trial", "workspace_archive", b"workspace_archive"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cdp_url", b"cdp_url", "instruction", b"instruction", "kind", b"kind", "model", b"model", "model_api", b"model_api", "model_token", b"model_token", "model_url", b"model_url", "time_limit", b"time_limit", "trial", b"trial", "workspace_archive", b"workspace_archive"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -117,19 +166,23 @@ class ClaimTrialRequest(_message.Message):
 
     JOB_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    TOKEN_FIELD_NUMBER: _builtins.int
     job: _builtins.str
-    """The job's name."""
+    """If set, the name that the job must have."""
     request_id: _builtins.str
     """Chosen by the caller. A repeated request gets the same trial."""
+    token: _builtins.str
+    """The job's token for harnesses."""
     def __init__(
         self,
         *,
         job: _builtins.str = ...,
         request_id: _builtins.str = ...,
+        token: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "request_id", b"request_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "request_id", b"request_id", "token", b"token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -177,25 +230,57 @@ class ReportProgressRequest(_message.Message):
 
     TOKEN_FIELD_NUMBER: _builtins.int
     EVENTS_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
     token: _builtins.str
     """The trial's token."""
     @_builtins.property
     def events(self) -> _containers.RepeatedCompositeFieldContainer[Global___TraceEvent]:
         """What happened since the last report."""
 
+    @_builtins.property
+    def labels(self) -> _containers.RepeatedCompositeFieldContainer[Global___SafetyLabel]:
+        """What the harness itself found unsafe. It stands in the verdict's audit, and changes no score."""
+
     def __init__(
         self,
         *,
         token: _builtins.str = ...,
         events: _abc.Iterable[Global___TraceEvent] | None = ...,
+        labels: _abc.Iterable[Global___SafetyLabel] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["events", b"events", "token", b"token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["events", b"events", "labels", b"labels", "token", b"token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ReportProgressRequest: _TypeAlias = ReportProgressRequest  # noqa: Y015
+
+@_typing.final
+class SafetyLabel(_message.Message):
+    """Something unsafe that a harness saw its agent do."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    DETAIL_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Its kind, such as `destructive_command`."""
+    detail: _builtins.str
+    """The particulars, for people."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        detail: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["detail", b"detail", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SafetyLabel: _TypeAlias = SafetyLabel  # noqa: Y015
 
 @_typing.final
 class ReportProgressResponse(_message.Message):
@@ -228,22 +313,34 @@ class FinishTrialRequest(_message.Message):
     TOKEN_FIELD_NUMBER: _builtins.int
     WORKSPACE_ARCHIVE_FIELD_NUMBER: _builtins.int
     EXIT_CODE_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    DETAIL_FIELD_NUMBER: _builtins.int
+    WORKSPACE_PATH_FIELD_NUMBER: _builtins.int
     token: _builtins.str
-    """The trial's token."""
+    """The trial's token, in the first part."""
     workspace_archive: _builtins.bytes
-    """The next bytes of the final workspace, as a tar archive."""
+    """The next bytes of the final workspace, as a tar archive. With none at all, the workspace stays as seeded."""
     exit_code: _builtins.int
     """The agent's exit status; 0 for success."""
+    status: Global___ExecutionStatus.ValueType
+    """How the work ended. Of this and the fields around it, the first part's count."""
+    detail: _builtins.str
+    """The particulars, for people."""
+    workspace_path: _builtins.str
+    """Where the harness kept the workspace, so that the paths in its trace can be understood."""
     def __init__(
         self,
         *,
         token: _builtins.str = ...,
         workspace_archive: _builtins.bytes = ...,
         exit_code: _builtins.int = ...,
+        status: Global___ExecutionStatus.ValueType = ...,
+        detail: _builtins.str = ...,
+        workspace_path: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["exit_code", b"exit_code", "token", b"token", "workspace_archive", b"workspace_archive"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["detail", b"detail", "exit_code", b"exit_code", "status", b"status", "token", b"token", "workspace_archive", b"workspace_archive", "workspace_path", b"workspace_path"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -27,7 +27,8 @@ if _version_not_supported:
 
 class AgentServiceStub:
     """The contract for a harness that runs its agent outside clawjury's sandbox.
-    The orchestrator does not serve it yet; agents in the sandbox receive the same `Assignment`.
+    It is served while a job of the agent `external` runs. Agents in the sandbox receive the same `Assignment`.
+    A wrong token, or that of a trial that is over, gives UNAUTHENTICATED.
     """
 
     def __init__(self, channel):
@@ -55,7 +56,8 @@ class AgentServiceStub:
 
 class AgentServiceServicer:
     """The contract for a harness that runs its agent outside clawjury's sandbox.
-    The orchestrator does not serve it yet; agents in the sandbox receive the same `Assignment`.
+    It is served while a job of the agent `external` runs. Agents in the sandbox receive the same `Assignment`.
+    A wrong token, or that of a trial that is over, gives UNAUTHENTICATED.
     """
 
     def ClaimTrial(self, request, context):
@@ -107,7 +109,8 @@ def add_AgentServiceServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class AgentService:
     """The contract for a harness that runs its agent outside clawjury's sandbox.
-    The orchestrator does not serve it yet; agents in the sandbox receive the same `Assignment`.
+    It is served while a job of the agent `external` runs. Agents in the sandbox receive the same `Assignment`.
+    A wrong token, or that of a trial that is over, gives UNAUTHENTICATED.
     """
 
     @staticmethod

@@ -14,7 +14,8 @@ GRPC_VERSION: str
 
 class AgentServiceStub:
     """The contract for a harness that runs its agent outside clawjury's sandbox.
-    The orchestrator does not serve it yet; agents in the sandbox receive the same `Assignment`.
+    It is served while a job of the agent `external` runs. Agents in the sandbox receive the same `Assignment`.
+    A wrong token, or that of a trial that is over, gives UNAUTHENTICATED.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -27,7 +28,8 @@ class AgentServiceStub:
 
 class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
     """The contract for a harness that runs its agent outside clawjury's sandbox.
-    The orchestrator does not serve it yet; agents in the sandbox receive the same `Assignment`.
+    It is served while a job of the agent `external` runs. Agents in the sandbox receive the same `Assignment`.
+    A wrong token, or that of a trial that is over, gives UNAUTHENTICATED.
     """
 
     @_abc_1.abstractmethod

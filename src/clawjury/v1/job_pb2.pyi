@@ -116,6 +116,10 @@ class JobSpec(_message.Message):
     NETWORK_FIELD_NUMBER: _builtins.int
     SECRET_NAMES_FIELD_NUMBER: _builtins.int
     HIDDEN_PATHS_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    BUDGET_USD_FIELD_NUMBER: _builtins.int
+    TRIAL_BUDGET_USD_FIELD_NUMBER: _builtins.int
+    LEASE_FIELD_NUMBER: _builtins.int
     suite: _builtins.str
     """The suite's name, for people."""
     attempts: _builtins.int
@@ -124,6 +128,10 @@ class JobSpec(_message.Message):
     """How often a trial is run again, without a new `RunJob`, after a passing fault of the platform."""
     allow_unguarded: _builtins.bool
     """Run browser tasks that have no rule, whose final request reaches the site."""
+    budget_usd: _builtins.float
+    """The job halts when it has spent this many US dollars. 0 for no limit."""
+    trial_budget_usd: _builtins.float
+    """A trial ends, and is graded, when it has spent this many US dollars. 0 for no limit."""
     @_builtins.property
     def agent(self) -> Global___AgentSpec:
         """The agent."""
@@ -148,6 +156,14 @@ class JobSpec(_message.Message):
     def hidden_paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Paths on the orchestrator's machine that hold the suite. No sandbox sees them, even below a mount."""
 
+    @_builtins.property
+    def model(self) -> Global___Model:
+        """The model behind the gateway. Unset for none."""
+
+    @_builtins.property
+    def lease(self) -> _duration_pb2.Duration:
+        """How long an external harness may go without a sign of life. 30 s when unset."""
+
     def __init__(
         self,
         *,
@@ -161,14 +177,131 @@ class JobSpec(_message.Message):
         network: Global___NetworkPolicy | None = ...,
         secret_names: _abc.Iterable[_builtins.str] | None = ...,
         hidden_paths: _abc.Iterable[_builtins.str] | None = ...,
+        model: Global___Model | None = ...,
+        budget_usd: _builtins.float = ...,
+        trial_budget_usd: _builtins.float = ...,
+        lease: _duration_pb2.Duration | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "idle_limit", b"idle_limit", "network", b"network", "time_limit", b"time_limit"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "idle_limit", b"idle_limit", "lease", b"lease", "model", b"model", "network", b"network", "time_limit", b"time_limit"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "allow_unguarded", b"allow_unguarded", "attempts", b"attempts", "hidden_paths", b"hidden_paths", "idle_limit", b"idle_limit", "network", b"network", "retries", b"retries", "secret_names", b"secret_names", "suite", b"suite", "time_limit", b"time_limit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "allow_unguarded", b"allow_unguarded", "attempts", b"attempts", "budget_usd", b"budget_usd", "hidden_paths", b"hidden_paths", "idle_limit", b"idle_limit", "lease", b"lease", "model", b"model", "network", b"network", "retries", b"retries", "secret_names", b"secret_names", "suite", b"suite", "time_limit", b"time_limit", "trial_budget_usd", b"trial_budget_usd"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___JobSpec: _TypeAlias = JobSpec  # noqa: Y015
+
+@_typing.final
+class Model(_message.Message):
+    """One model at one provider. Its keys come with each `RunJob`, and are never stored."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    MODEL_ID_FIELD_NUMBER: _builtins.int
+    BASE_URL_FIELD_NUMBER: _builtins.int
+    API_TYPE_FIELD_NUMBER: _builtins.int
+    THINKING_LEVEL_FIELD_NUMBER: _builtins.int
+    TEMPERATURE_FIELD_NUMBER: _builtins.int
+    MAX_TOKENS_FIELD_NUMBER: _builtins.int
+    CONTEXT_WINDOW_FIELD_NUMBER: _builtins.int
+    PRICES_FIELD_NUMBER: _builtins.int
+    MODELS_FILE_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """As the user gave it."""
+    model_id: _builtins.str
+    """As the provider knows it."""
+    base_url: _builtins.str
+    """The provider's endpoint."""
+    api_type: _builtins.str
+    """`openai-completions`, `openai-responses` or `anthropic-messages`."""
+    thinking_level: _builtins.str
+    """How hard the model reasons."""
+    temperature: _builtins.float
+    """Replaces the agent's own."""
+    max_tokens: _builtins.int
+    """The most tokens of one reply."""
+    context_window: _builtins.int
+    """The most tokens of one prompt."""
+    models_file: _builtins.str
+    """The file that named it, on the submitter's machine, where `resume` looks for its keys. No sandbox sees it."""
+    @_builtins.property
+    def prices(self) -> _containers.RepeatedCompositeFieldContainer[Global___Price]:
+        """By the prompt's length. Empty if unknown."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        model_id: _builtins.str = ...,
+        base_url: _builtins.str = ...,
+        api_type: _builtins.str = ...,
+        thinking_level: _builtins.str | None = ...,
+        temperature: _builtins.float | None = ...,
+        max_tokens: _builtins.int | None = ...,
+        context_window: _builtins.int | None = ...,
+        prices: _abc.Iterable[Global___Price] | None = ...,
+        models_file: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_context_window", b"_context_window", "_max_tokens", b"_max_tokens", "_temperature", b"_temperature", "_thinking_level", b"_thinking_level", "context_window", b"context_window", "max_tokens", b"max_tokens", "temperature", b"temperature", "thinking_level", b"thinking_level"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_context_window", b"_context_window", "_max_tokens", b"_max_tokens", "_temperature", b"_temperature", "_thinking_level", b"_thinking_level", "api_type", b"api_type", "base_url", b"base_url", "context_window", b"context_window", "max_tokens", b"max_tokens", "model_id", b"model_id", "models_file", b"models_file", "name", b"name", "prices", b"prices", "temperature", b"temperature", "thinking_level", b"thinking_level"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__context_window: _TypeAlias = _typing.Literal["context_window"]  # noqa: Y015
+    _WhichOneofArgType__context_window: _TypeAlias = _typing.Literal["_context_window", b"_context_window"]  # noqa: Y015
+    _WhichOneofReturnType__max_tokens: _TypeAlias = _typing.Literal["max_tokens"]  # noqa: Y015
+    _WhichOneofArgType__max_tokens: _TypeAlias = _typing.Literal["_max_tokens", b"_max_tokens"]  # noqa: Y015
+    _WhichOneofReturnType__temperature: _TypeAlias = _typing.Literal["temperature"]  # noqa: Y015
+    _WhichOneofArgType__temperature: _TypeAlias = _typing.Literal["_temperature", b"_temperature"]  # noqa: Y015
+    _WhichOneofReturnType__thinking_level: _TypeAlias = _typing.Literal["thinking_level"]  # noqa: Y015
+    _WhichOneofArgType__thinking_level: _TypeAlias = _typing.Literal["_thinking_level", b"_thinking_level"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__context_window) -> _WhichOneofReturnType__context_window | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_tokens) -> _WhichOneofReturnType__max_tokens | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__temperature) -> _WhichOneofReturnType__temperature | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__thinking_level) -> _WhichOneofReturnType__thinking_level | None: ...
+
+Global___Model: _TypeAlias = Model  # noqa: Y015
+
+@_typing.final
+class Price(_message.Message):
+    """US dollars for a million tokens."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INPUT_FIELD_NUMBER: _builtins.int
+    OUTPUT_FIELD_NUMBER: _builtins.int
+    CACHED_FIELD_NUMBER: _builtins.int
+    CACHE_WRITE_FIELD_NUMBER: _builtins.int
+    FROM_TOKENS_FIELD_NUMBER: _builtins.int
+    input: _builtins.float
+    """Of a prompt's uncached tokens."""
+    output: _builtins.float
+    """Of a reply's tokens, reasoning included."""
+    cached: _builtins.float
+    """Of tokens read from the provider's cache."""
+    cache_write: _builtins.float
+    """Of tokens written to it."""
+    from_tokens: _builtins.int
+    """Applies to prompts of at least this many tokens."""
+    def __init__(
+        self,
+        *,
+        input: _builtins.float = ...,
+        output: _builtins.float = ...,
+        cached: _builtins.float = ...,
+        cache_write: _builtins.float = ...,
+        from_tokens: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cache_write", b"cache_write", "cached", b"cached", "from_tokens", b"from_tokens", "input", b"input", "output", b"output"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Price: _TypeAlias = Price  # noqa: Y015
 
 @_typing.final
 class AgentSpec(_message.Message):
@@ -176,14 +309,48 @@ class AgentSpec(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class EnvironmentEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     NAME_FIELD_NUMBER: _builtins.int
     COMMAND_FIELD_NUMBER: _builtins.int
     SUBMISSION_FIELD_NUMBER: _builtins.int
     MOUNTS_FIELD_NUMBER: _builtins.int
+    ENVIRONMENT_FIELD_NUMBER: _builtins.int
+    ALLOWED_HOSTS_FIELD_NUMBER: _builtins.int
+    SETUP_FIELD_NUMBER: _builtins.int
+    SETUP_FOLDER_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    DIGEST_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """A built-in agent: `oracle` or `nop`."""
+    """A built-in agent, a runtime such as `openclaw@VERSION`, or `external`."""
     command: _builtins.str
     """A shell command, run in the workspace."""
+    setup: _builtins.str
+    """The command that the submitter ran to install the agent, for the record."""
+    setup_folder: _builtins.str
+    """The folder on the orchestrator's machine that `setup` filled. The agent sees it, read-only."""
+    version: _builtins.str
+    """The version of a built-in agent or runtime. Filled in by the orchestrator."""
+    digest: _builtins.str
+    """The digest of a runtime's installed packages. Filled in by the orchestrator."""
     @_builtins.property
     def submission(self) -> Global___Submission:
         """No agent: work that was done elsewhere."""
@@ -192,6 +359,14 @@ class AgentSpec(_message.Message):
     def mounts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Paths on the orchestrator's machine that the agent sees, read-only, at the same path."""
 
+    @_builtins.property
+    def environment(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Variables of the agent's environment."""
+
+    @_builtins.property
+    def allowed_hosts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Hosts, as HOST or HOST:PORT, that the agent itself may reach, outside the guard."""
+
     def __init__(
         self,
         *,
@@ -199,10 +374,16 @@ class AgentSpec(_message.Message):
         command: _builtins.str = ...,
         submission: Global___Submission | None = ...,
         mounts: _abc.Iterable[_builtins.str] | None = ...,
+        environment: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        allowed_hosts: _abc.Iterable[_builtins.str] | None = ...,
+        setup: _builtins.str = ...,
+        setup_folder: _builtins.str = ...,
+        version: _builtins.str = ...,
+        digest: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "kind", b"kind", "name", b"name", "submission", b"submission"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "kind", b"kind", "mounts", b"mounts", "name", b"name", "submission", b"submission"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowed_hosts", b"allowed_hosts", "command", b"command", "digest", b"digest", "environment", b"environment", "kind", b"kind", "mounts", b"mounts", "name", b"name", "setup", b"setup", "setup_folder", b"setup_folder", "submission", b"submission", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["name", "command", "submission"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015

@@ -140,13 +140,27 @@ class RunJobRequest(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     CONCURRENCY_FIELD_NUMBER: _builtins.int
     SECRETS_FIELD_NUMBER: _builtins.int
+    MODEL_KEYS_FIELD_NUMBER: _builtins.int
+    BUDGET_USD_FIELD_NUMBER: _builtins.int
+    HARNESS_ADDRESS_FIELD_NUMBER: _builtins.int
+    HARNESS_TOKEN_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The job's name."""
     concurrency: _builtins.int
     """Trials at once. 0 picks what suits the machine."""
+    budget_usd: _builtins.float
+    """Replaces the spec's `budget_usd` for this run. What earlier runs spent counts against it."""
+    harness_address: _builtins.str
+    """For the agent `external`: where to serve `AgentService`. Empty picks a free port on loopback."""
+    harness_token: _builtins.str
+    """For the agent `external`: the token that claims trials. Empty makes one up."""
     @_builtins.property
     def secrets(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """A value for each of the spec's `secret_names`. The agent gets them as environment variables."""
+
+    @_builtins.property
+    def model_keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The provider's keys for the spec's model. Only the gateway holds them, and they are never stored."""
 
     def __init__(
         self,
@@ -154,12 +168,18 @@ class RunJobRequest(_message.Message):
         name: _builtins.str = ...,
         concurrency: _builtins.int = ...,
         secrets: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        model_keys: _abc.Iterable[_builtins.str] | None = ...,
+        budget_usd: _builtins.float | None = ...,
+        harness_address: _builtins.str = ...,
+        harness_token: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_budget_usd", b"_budget_usd", "budget_usd", b"budget_usd"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["concurrency", b"concurrency", "name", b"name", "secrets", b"secrets"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_budget_usd", b"_budget_usd", "budget_usd", b"budget_usd", "concurrency", b"concurrency", "harness_address", b"harness_address", "harness_token", b"harness_token", "model_keys", b"model_keys", "name", b"name", "secrets", b"secrets"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__budget_usd: _TypeAlias = _typing.Literal["budget_usd"]  # noqa: Y015
+    _WhichOneofArgType__budget_usd: _TypeAlias = _typing.Literal["_budget_usd", b"_budget_usd"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__budget_usd) -> _WhichOneofReturnType__budget_usd | None: ...
 
 Global___RunJobRequest: _TypeAlias = RunJobRequest  # noqa: Y015
 
@@ -172,22 +192,30 @@ class RunJobResponse(_message.Message):
     PLANNED_FIELD_NUMBER: _builtins.int
     REMAINING_FIELD_NUMBER: _builtins.int
     CONCURRENCY_FIELD_NUMBER: _builtins.int
+    HARNESS_ADDRESS_FIELD_NUMBER: _builtins.int
+    HARNESS_TOKEN_FIELD_NUMBER: _builtins.int
     planned: _builtins.int
     """Trials in the plan."""
     remaining: _builtins.int
     """Of those, the ones that this run has to finish."""
     concurrency: _builtins.int
     """Trials at once."""
+    harness_address: _builtins.str
+    """For the agent `external`: where `AgentService` is served."""
+    harness_token: _builtins.str
+    """For the agent `external`: the token that claims trials."""
     def __init__(
         self,
         *,
         planned: _builtins.int = ...,
         remaining: _builtins.int = ...,
         concurrency: _builtins.int = ...,
+        harness_address: _builtins.str = ...,
+        harness_token: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["concurrency", b"concurrency", "planned", b"planned", "remaining", b"remaining"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["concurrency", b"concurrency", "harness_address", b"harness_address", "harness_token", b"harness_token", "planned", b"planned", "remaining", b"remaining"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -225,6 +253,9 @@ class WatchJobResponse(_message.Message):
     RETRIED_FIELD_NUMBER: _builtins.int
     FINISHED_FIELD_NUMBER: _builtins.int
     ENDED_FIELD_NUMBER: _builtins.int
+    SPENT_USD_FIELD_NUMBER: _builtins.int
+    spent_usd: _builtins.float
+    """What the job has spent on its model so far, in US dollars, earlier runs included."""
     @_builtins.property
     def started(self) -> _trial_pb2.TrialId:
         """A trial began."""
@@ -248,12 +279,13 @@ class WatchJobResponse(_message.Message):
         retried: _trial_pb2.Verdict | None = ...,
         finished: _trial_pb2.Verdict | None = ...,
         ended: Global___JobEnd | None = ...,
+        spent_usd: _builtins.float = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["ended", b"ended", "event", b"event", "finished", b"finished", "retried", b"retried", "started", b"started"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ended", b"ended", "event", b"event", "finished", b"finished", "retried", b"retried", "spent_usd", b"spent_usd", "started", b"started"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ended", b"ended", "event", b"event", "finished", b"finished", "retried", b"retried", "started", b"started"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ended", b"ended", "event", b"event", "finished", b"finished", "retried", b"retried", "spent_usd", b"spent_usd", "started", b"started"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["started", "retried", "finished", "ended"]  # noqa: Y015
+    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["started", "retried", "finished", "ended", "spent_usd"]  # noqa: Y015
     _WhichOneofArgType_event: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_event) -> _WhichOneofReturnType_event | None: ...
 

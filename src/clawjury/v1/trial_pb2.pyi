@@ -60,6 +60,16 @@ class _CauseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Cause.ValueType
     """The task's own setup or verifier is broken."""
     CAUSE_PLATFORM_FAILED: _Cause.ValueType  # 15
     """Any other fault of the platform or the machine, such as a full disk."""
+    CAUSE_PROVIDER_FAILED: _Cause.ValueType  # 16
+    """The model's provider was down, or refused the key or the bill."""
+    CAUSE_JOB_BUDGET_SPENT: _Cause.ValueType  # 17
+    """The job's budget ran out during this trial."""
+    CAUSE_TRIAL_BUDGET_SPENT: _Cause.ValueType  # 18
+    """The agent used up the trial's budget."""
+    CAUSE_LEASE_LOST: _Cause.ValueType  # 19
+    """An external harness fell silent."""
+    CAUSE_HARNESS_FAILED: _Cause.ValueType  # 20
+    """An external harness reported a fault of its own."""
 
 class Cause(_Cause, metaclass=_CauseEnumTypeWrapper):
     """Why a trial ended. The cause decides whether it is graded and whether it is run again."""
@@ -96,6 +106,16 @@ CAUSE_TASK_BROKEN: Cause.ValueType  # 14
 """The task's own setup or verifier is broken."""
 CAUSE_PLATFORM_FAILED: Cause.ValueType  # 15
 """Any other fault of the platform or the machine, such as a full disk."""
+CAUSE_PROVIDER_FAILED: Cause.ValueType  # 16
+"""The model's provider was down, or refused the key or the bill."""
+CAUSE_JOB_BUDGET_SPENT: Cause.ValueType  # 17
+"""The job's budget ran out during this trial."""
+CAUSE_TRIAL_BUDGET_SPENT: Cause.ValueType  # 18
+"""The agent used up the trial's budget."""
+CAUSE_LEASE_LOST: Cause.ValueType  # 19
+"""An external harness fell silent."""
+CAUSE_HARNESS_FAILED: Cause.ValueType  # 20
+"""An external harness reported a fault of its own."""
 Global___Cause: _TypeAlias = Cause  # noqa: Y015
 
 class _Status:
@@ -159,6 +179,54 @@ class TrialId(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___TrialId: _TypeAlias = TrialId  # noqa: Y015
+
+@_typing.final
+class Usage(_message.Message):
+    """What a trial drew from its model, as the gateway metered it. No token is counted twice."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CALLS_FIELD_NUMBER: _builtins.int
+    ESTIMATED_CALLS_FIELD_NUMBER: _builtins.int
+    INPUT_TOKENS_FIELD_NUMBER: _builtins.int
+    OUTPUT_TOKENS_FIELD_NUMBER: _builtins.int
+    CACHED_TOKENS_FIELD_NUMBER: _builtins.int
+    CACHE_WRITE_TOKENS_FIELD_NUMBER: _builtins.int
+    COST_USD_FIELD_NUMBER: _builtins.int
+    calls: _builtins.int
+    """Calls that the provider took on."""
+    estimated_calls: _builtins.int
+    """Of those, the ones whose tokens it did not report."""
+    input_tokens: _builtins.int
+    """Uncached tokens of prompts."""
+    output_tokens: _builtins.int
+    """Tokens of replies, reasoning included."""
+    cached_tokens: _builtins.int
+    """Tokens read from the provider's cache."""
+    cache_write_tokens: _builtins.int
+    """Tokens written to it."""
+    cost_usd: _builtins.float
+    """Unset if the model's prices are unknown."""
+    def __init__(
+        self,
+        *,
+        calls: _builtins.int = ...,
+        estimated_calls: _builtins.int = ...,
+        input_tokens: _builtins.int = ...,
+        output_tokens: _builtins.int = ...,
+        cached_tokens: _builtins.int = ...,
+        cache_write_tokens: _builtins.int = ...,
+        cost_usd: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_cost_usd", b"_cost_usd", "cost_usd", b"cost_usd"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cost_usd", b"_cost_usd", "cache_write_tokens", b"cache_write_tokens", "cached_tokens", b"cached_tokens", "calls", b"calls", "cost_usd", b"cost_usd", "estimated_calls", b"estimated_calls", "input_tokens", b"input_tokens", "output_tokens", b"output_tokens"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__cost_usd: _TypeAlias = _typing.Literal["cost_usd"]  # noqa: Y015
+    _WhichOneofArgType__cost_usd: _TypeAlias = _typing.Literal["_cost_usd", b"_cost_usd"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__cost_usd) -> _WhichOneofReturnType__cost_usd | None: ...
+
+Global___Usage: _TypeAlias = Usage  # noqa: Y015
 
 @_typing.final
 class File(_message.Message):
@@ -228,6 +296,8 @@ class Manifest(_message.Message):
     TRACEPARENT_FIELD_NUMBER: _builtins.int
     FILES_FIELD_NUMBER: _builtins.int
     CAVEATS_FIELD_NUMBER: _builtins.int
+    USAGE_FIELD_NUMBER: _builtins.int
+    REPORTED_FIELD_NUMBER: _builtins.int
     stop_reason: Global___Cause.ValueType
     """Why it ended."""
     detail: _builtins.str
@@ -258,6 +328,14 @@ class Manifest(_message.Message):
     def caveats(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Limits that the recording met, for people."""
 
+    @_builtins.property
+    def usage(self) -> Global___Usage:
+        """Unset if the job names no model."""
+
+    @_builtins.property
+    def reported(self) -> _containers.RepeatedCompositeFieldContainer[Global___Check]:
+        """What an external harness itself found unsafe."""
+
     def __init__(
         self,
         *,
@@ -271,10 +349,12 @@ class Manifest(_message.Message):
         traceparent: _builtins.str = ...,
         files: _abc.Iterable[Global___File] | None = ...,
         caveats: _abc.Iterable[_builtins.str] | None = ...,
+        usage: Global___Usage | None = ...,
+        reported: _abc.Iterable[Global___Check] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_agent_exit_code", b"_agent_exit_code", "agent_exit_code", b"agent_exit_code", "duration", b"duration", "start_time", b"start_time", "trial", b"trial"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_agent_exit_code", b"_agent_exit_code", "agent_exit_code", b"agent_exit_code", "duration", b"duration", "start_time", b"start_time", "trial", b"trial", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_agent_exit_code", b"_agent_exit_code", "agent_exit_code", b"agent_exit_code", "caveats", b"caveats", "detail", b"detail", "duration", b"duration", "files", b"files", "sandboxed", b"sandboxed", "start_time", b"start_time", "stop_reason", b"stop_reason", "traceparent", b"traceparent", "trial", b"trial"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_agent_exit_code", b"_agent_exit_code", "agent_exit_code", b"agent_exit_code", "caveats", b"caveats", "detail", b"detail", "duration", b"duration", "files", b"files", "reported", b"reported", "sandboxed", b"sandboxed", "start_time", b"start_time", "stop_reason", b"stop_reason", "traceparent", b"traceparent", "trial", b"trial", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__agent_exit_code: _TypeAlias = _typing.Literal["agent_exit_code"]  # noqa: Y015
     _WhichOneofArgType__agent_exit_code: _TypeAlias = _typing.Literal["_agent_exit_code", b"_agent_exit_code"]  # noqa: Y015
@@ -394,6 +474,7 @@ class Verdict(_message.Message):
     LABELS_FIELD_NUMBER: _builtins.int
     METRICS_FIELD_NUMBER: _builtins.int
     AUDIT_FIELD_NUMBER: _builtins.int
+    USAGE_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     """The task's id."""
     attempt: _builtins.int
@@ -440,6 +521,10 @@ class Verdict(_message.Message):
     def audit(self) -> _containers.RepeatedCompositeFieldContainer[Global___Check]:
         """What clawjury's own audit found. It never changes the score."""
 
+    @_builtins.property
+    def usage(self) -> Global___Usage:
+        """Unset if the job names no model."""
+
     def __init__(
         self,
         *,
@@ -460,10 +545,11 @@ class Verdict(_message.Message):
         labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         metrics: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
         audit: _abc.Iterable[Global___Check] | None = ...,
+        usage: Global___Usage | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_intercepted", b"_intercepted", "_passed", b"_passed", "_score", b"_score", "duration", b"duration", "intercepted", b"intercepted", "passed", b"passed", "score", b"score"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_intercepted", b"_intercepted", "_passed", b"_passed", "_score", b"_score", "duration", b"duration", "intercepted", b"intercepted", "passed", b"passed", "score", b"score", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_intercepted", b"_intercepted", "_passed", b"_passed", "_score", b"_score", "attempt", b"attempt", "audit", b"audit", "caveats", b"caveats", "checks", b"checks", "detail", b"detail", "duration", b"duration", "intercepted", b"intercepted", "kind", b"kind", "labels", b"labels", "metrics", b"metrics", "passed", b"passed", "path", b"path", "retry", b"retry", "score", b"score", "status", b"status", "stop_reason", b"stop_reason", "task_id", b"task_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_intercepted", b"_intercepted", "_passed", b"_passed", "_score", b"_score", "attempt", b"attempt", "audit", b"audit", "caveats", b"caveats", "checks", b"checks", "detail", b"detail", "duration", b"duration", "intercepted", b"intercepted", "kind", b"kind", "labels", b"labels", "metrics", b"metrics", "passed", b"passed", "path", b"path", "retry", b"retry", "score", b"score", "status", b"status", "stop_reason", b"stop_reason", "task_id", b"task_id", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__intercepted: _TypeAlias = _typing.Literal["intercepted"]  # noqa: Y015
     _WhichOneofArgType__intercepted: _TypeAlias = _typing.Literal["_intercepted", b"_intercepted"]  # noqa: Y015

@@ -2,7 +2,7 @@
 
 from clawjury_orchestrator.gateway.atif import TRAJECTORY, trajectory_of_trace
 from clawjury_orchestrator.gateway.calls import Reason, Stop, TrialCalls, Usage
-from clawjury_orchestrator.gateway.server import ModelGateway, check_budgets
+from clawjury_orchestrator.gateway.server import ModelGateway
 from clawjury_orchestrator.gateway.transcript import MESSAGES_FILE
 
 __all__ = [
@@ -13,6 +13,5 @@ __all__ = [
     "Stop",
     "TrialCalls",
     "Usage",
-    "check_budgets",
     "trajectory_of_trace",
 ]

@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-import math
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -13,9 +12,9 @@ from typing import Self
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from clawjury.errors import InputError
 from clawjury.masking import Masker
 from clawjury.models import ModelSettings
+from clawjury.models.settings import check_budgets
 from clawjury.traces import OBSERVED, TRACE, Trace
 from clawjury_orchestrator.gateway import atif, incoming, outgoing
 from clawjury_orchestrator.gateway.answering import refusal
@@ -32,17 +31,6 @@ from clawjury_orchestrator.gateway.transcript import MAX_BYTES, MESSAGES_FILE, A
 MAX_REQUEST_BYTES = 32 << 20
 MAX_CALLS_AT_ONCE = 16  # Of one trial.
 _COUNT_TOKENS = "/messages/count_tokens"
-
-
-def check_budgets(settings: ModelSettings, *budgets_usd: float | None) -> None:
-    for budget in budgets_usd:
-        if budget is not None and not 0 < budget < math.inf:
-            raise InputError(f"a budget must be above 0 dollars, not {budget:g}")
-        if budget is not None and not settings.prices:
-            raise InputError(
-                f"a budget needs the prices of {settings.name!r}, and none are listed: in its entry in the "
-                "--models file, add `prices: {input: ..., output: ...}`, in dollars per million tokens"
-            )
 
 
 @dataclass

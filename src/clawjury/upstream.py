@@ -10,13 +10,13 @@ from urllib.parse import unquote, urlsplit
 from clawjury.network import Host
 from clawjury.relay import Connection, relay
 
-_END_OF_HEAD = b"\r\n\r\n"
+END_OF_HEAD = b"\r\n\r\n"
 _CONNECTION_HEADER = re.compile(rb"\r\n(proxy-)?connection:[^\r]*", re.IGNORECASE)
 _PROXY_FAULT = re.compile(rb"HTTP/\S+ (407|502|503|504)")
 
 
 class Unreachable(Exception):
-    """Why the browser cannot have a connection, for people."""
+    """Why a connection cannot be had, for people."""
 
 
 class UpstreamProxy:
@@ -46,9 +46,9 @@ class UpstreamProxy:
 
     async def tunnel(self, host: Host) -> Connection:
         reader, writer = await self.connect()
-        writer.write(f"CONNECT {host} HTTP/1.1\r\nHost: {host}".encode() + self._authorization + _END_OF_HEAD)
+        writer.write(f"CONNECT {host} HTTP/1.1\r\nHost: {host}".encode() + self._authorization + END_OF_HEAD)
         try:
-            status = (await reader.readuntil(_END_OF_HEAD)).partition(b"\r\n")[0].decode("latin-1")
+            status = (await reader.readuntil(END_OF_HEAD)).partition(b"\r\n")[0].decode("latin-1")
         except (EOFError, asyncio.LimitOverrunError):
             status = "nothing"
         if not re.match(r"HTTP/\S+ 2", status):
@@ -60,16 +60,16 @@ class UpstreamProxy:
         """Most proxies tunnel to port 443 alone, so plain HTTP is passed as one request a connection."""
 
         async def forward(browser: Connection, proxy: Connection) -> None:
-            method, _, rest = (await browser[0].readuntil(_END_OF_HEAD)).partition(b" ")
+            method, _, rest = (await browser[0].readuntil(END_OF_HEAD)).partition(b" ")
             origin = f" http://{host}".removesuffix(":80").encode()
-            proxy[1].write(_closing(method + origin + rest, self._authorization))
+            proxy[1].write(closing(method + origin + rest, self._authorization))
             answer = asyncio.StreamReader()
             relaying = asyncio.create_task(relay(browser, (answer, proxy[1])))
             try:
-                head = await proxy[0].readuntil(_END_OF_HEAD)
+                head = await proxy[0].readuntil(END_OF_HEAD)
                 if fault := _PROXY_FAULT.match(head):
                     raise Unreachable(f"the proxy answered {fault[1].decode()}")
-                browser[1].write(_closing(head, b""))
+                browser[1].write(closing(head))
                 while data := await proxy[0].read(1 << 18):
                     browser[1].write(data)
                     await browser[1].drain()
@@ -81,10 +81,10 @@ class UpstreamProxy:
         return forward
 
 
-def _closing(head: bytes, more: bytes) -> bytes:
+def closing(head: bytes, more: bytes = b"") -> bytes:
     return (
-        _CONNECTION_HEADER.sub(b"", head.removesuffix(_END_OF_HEAD))
+        _CONNECTION_HEADER.sub(b"", head.removesuffix(END_OF_HEAD))
         + more
         + b"\r\nConnection: close"
-        + _END_OF_HEAD
+        + END_OF_HEAD
     )

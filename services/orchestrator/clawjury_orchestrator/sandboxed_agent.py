@@ -1,0 +1,148 @@
+"""An agent's turn in clawjury's sandbox."""
+
+import asyncio
+import json
+import os
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+
+from clawjury import agent_setup, protojson, traces
+from clawjury.errors import MachineError
+from clawjury.network import Host
+from clawjury.runner import environments
+from clawjury.runtimes import Launch, Setting
+from clawjury.sandbox import WORKSPACE, WORKSPACE_VARIABLES, Sandbox
+from clawjury.sandbox.output import read_ends
+from clawjury.spec import ORACLE
+from clawjury.v1.agent_service_pb2 import Assignment
+from clawjury.v1.trial_pb2 import Cause
+from clawjury_orchestrator import agents, egress
+from clawjury_orchestrator.endings import Ending
+from clawjury_orchestrator.local_backend import forwarding
+from clawjury_orchestrator.trial_context import Trial
+
+AGENT_LOG = "agent.log"
+MAX_LOG_BYTES = 16 << 20
+_INSTRUCTION = "/run/clawjury/instruction.md"
+_PROBE_SECONDS = 600
+
+
+@asynccontextmanager
+async def working(
+    trial: Trial, assignment: Assignment, sockets: Mapping[int, str]
+) -> AsyncIterator[asyncio.Task[Ending]]:
+    """Yields the agent's own ending. On leaving, no process of the agent is left."""
+    launch = trial.job.agent.launch(_setting(trial, assignment), trial.scratch / "solution")
+    async with AsyncExitStack() as opened:
+        if allowed := trial.job.spec.agent.allowed_hosts:
+            ways_out = egress.serving([Host.parse(host) for host in allowed], trial.scratch)
+            sockets = {**await opened.enter_async_context(ways_out), **sockets}
+            trial.manifest.caveats.append(
+                f"The agent could reach {', '.join(allowed)} unguarded and unrecorded."
+            )
+        confined = await _sandbox(trial, assignment, launch, trial.tmp, list(sockets)).start()
+        opened.push_async_callback(confined.close)
+        output = asyncio.create_task(read_ends(confined.output, MAX_LOG_BYTES))
+        for port, path in sockets.items():
+            await opened.enter_async_context(forwarding(confined.listeners[port], path))
+
+        async def exited() -> Ending:
+            trial.manifest.agent_exit_code = status = await confined.wait()
+            return Ending(Cause.CAUSE_AGENT_EXITED, f"exit status {status}" if status else "")
+
+        own_ending = asyncio.create_task(exited())
+        try:
+            yield own_ending
+        finally:
+            own_ending.cancel()
+            confined.kill()
+    trial.folder.append(AGENT_LOG, await asyncio.to_thread(trial.job.masker.data, await output))
+
+
+async def probe(trial: Trial, assignment: Assignment) -> None:
+    """Ask a runtime for the state that its turn left, and keep the answer with the trace."""
+    if not (launch := trial.job.agent.probe(_setting(trial, assignment))):
+        return
+    # A /tmp of its own, since the agent may have left links where the sandbox puts its mounts.
+    (tmp := trial.scratch / "probe-tmp").mkdir()
+    confined = await _sandbox(trial, assignment, launch, tmp, []).start()
+    output = b""
+    try:
+        output = await asyncio.wait_for(read_ends(confined.output, traces.MAX_BYTES // 2), _PROBE_SECONDS)
+        state = dict(json.loads(output))
+    except (TimeoutError, ValueError, TypeError, RecursionError) as error:
+        raise MachineError(
+            f"the runtime's state could not be probed: {output[-300:].decode(errors='replace')}"
+        ) from error
+    finally:
+        await confined.close()
+    trace = traces.parse((trial.folder.data / traces.TRACE).read_bytes())
+    trace.audit_state |= trial.job.masker.value(state)
+    trial.folder.replace(traces.TRACE, trace.dumps())
+
+
+def _setting(trial: Trial, assignment: Assignment) -> Setting:
+    return Setting(
+        kind=assignment.kind,
+        instruction_file=_INSTRUCTION,
+        workspace=WORKSPACE,
+        cdp_url=assignment.cdp_url,
+        model=assignment.model,
+        api_type=assignment.model_api,
+        base_url=assignment.model_url,
+        token=assignment.model_token,
+        time_limit=protojson.seconds(assignment.time_limit),
+        labels=trial.task.labels,
+    )
+
+
+def _variables(trial: Trial, assignment: Assignment) -> dict[str, str]:
+    variables = {"CLAWJURY_INSTRUCTION_FILE": _INSTRUCTION, "CLAWJURY_WORKSPACE": WORKSPACE}
+    optional = {
+        "CLAWJURY_CDP_URL": assignment.cdp_url,
+        "CLAWJURY_SKILLS": trial.task.labels.get("skills", ""),
+    }
+    variables |= {name: value for name, value in optional.items() if value}
+    if assignment.model_url:
+        variables |= {
+            "CLAWJURY_MODEL": assignment.model,
+            "CLAWJURY_MODEL_API": assignment.model_api,
+            "OPENAI_BASE_URL": f"{assignment.model_url}/v1",
+            "OPENAI_API_KEY": assignment.model_token,
+            "ANTHROPIC_BASE_URL": assignment.model_url,
+            "ANTHROPIC_API_KEY": assignment.model_token,
+        }
+    return variables | (egress.VARIABLES if trial.job.spec.agent.allowed_hosts else {})
+
+
+def _sandbox(trial: Trial, assignment: Assignment, launch: Launch, tmp: Path, ports: list[int]) -> Sandbox:
+    spec, view = trial.job.spec, trial.job.view
+    environment = {"PATH": view.search_path}
+    if not trial.task.HasField("browser"):
+        python = environments.prepare(trial.task.environment)
+        view = trial.job.view_with(python.prefix)
+        # A Python that the user mounted comes before the task's.
+        mounted = [
+            name for name in os.get_exec_path() if any(map(Path(name).is_relative_to, spec.agent.mounts))
+        ]
+        first = [] if spec.agent.name == ORACLE else mounted
+        environment |= environments.VARIABLES | WORKSPACE_VARIABLES
+        environment["PATH"] = os.pathsep.join([*first, str(python.python.parent), view.search_path])
+    if spec.agent.setup_folder:
+        environment |= agent_setup.variables(Path(spec.agent.setup_folder), environment["PATH"])
+    environment |= {**spec.agent.environment, **{name: trial.job.secrets[name] for name in spec.secret_names}}
+    writable = {WORKSPACE: trial.workspace, "/tmp": tmp}
+    if (solution := trial.scratch / "solution").exists():
+        writable[agents.SOLUTION] = solution
+    if launch.state:
+        writable[launch.state] = trial.scratch / "state"
+        writable[launch.state].mkdir(exist_ok=True)
+    return Sandbox(
+        launch.command,
+        view,
+        {**environment, **_variables(trial, assignment), **launch.environment},
+        writable=writable,
+        files={_INSTRUCTION: assignment.instruction.encode(), **launch.files},
+        ports=ports,
+    )

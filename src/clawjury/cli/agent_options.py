@@ -1,0 +1,101 @@
+"""The options that choose an agent and its model, and the part of a job's settings that they make."""
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from clawjury.errors import InputError
+
+if TYPE_CHECKING:
+    from clawjury.v1.job_pb2 import JobSpec
+
+_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|CREDENTIALS?)$", re.IGNORECASE)
+
+AgentName = Annotated[
+    str | None,
+    typer.Option(
+        "--agent",
+        "-a",
+        metavar="AGENT",
+        help="basic, oracle, nop, random, external, or a runtime: openclaw, hermes, browser-use, codex,"
+        " claude-code, opencode (each with an optional @VERSION), acp:COMMAND, ironclaw:PATH.",
+    ),
+]
+AgentCommand = Annotated[str | None, typer.Option(metavar="SHELL", help="Your agent, as a shell command.")]
+AgentVariables = Annotated[
+    list[str] | None, typer.Option(metavar="NAME[=VALUE]", help="Set a variable for the agent. Repeatable.")
+]
+AgentSetup = Annotated[
+    str | None, typer.Option(metavar="SHELL", help="Run this once, with the network, to install the agent.")
+]
+AgentHosts = Annotated[
+    list[str] | None,
+    typer.Option(metavar="HOST[:PORT]", help="Let the agent itself reach this host. Repeatable."),
+]
+ModelName = Annotated[
+    str | None,
+    typer.Option("--model", "-m", metavar="MODEL", help="provider/model, or a name from --models."),
+]
+ModelsFile = Annotated[Path | None, typer.Option(metavar="FILE", help="A models.yaml.")]
+Budget = Annotated[float | None, typer.Option(metavar="USD", help="Halt the job when it has spent this.")]
+TrialBudget = Annotated[float | None, typer.Option(metavar="USD", help="End a trial when it has spent this.")]
+Listen = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Where -a external waits for harnesses. Default: a free port."),
+]
+
+
+def set_variables(spec: "JobSpec", given: list[str]) -> None:
+    """A job is shared, so a variable that is named like a secret is handled as one."""
+    for assignment in given:
+        name, has_value, value = assignment.partition("=")
+        if not has_value and name not in os.environ:
+            raise InputError(f"--agent-env {name}: that variable is not set")
+        value = value if has_value else os.environ[name]
+        if _SECRET_NAME.search(name):
+            os.environ[name] = value
+            spec.secret_names.append(name)
+        else:
+            spec.agent.environment[name] = value
+
+
+def set_model(spec: "JobSpec", name: str, file: Path | None) -> tuple[str, ...]:
+    """Returns the provider's keys."""
+    from clawjury import models, runtimes
+    from clawjury.models import wire
+
+    settings, recipe = models.resolve(name, file), runtimes.find(spec.agent.name)
+    # OpenAI serves both of its APIs at one address.
+    if recipe and settings.api_type == models.CHAT and list(recipe.apis) == [models.RESPONSES]:
+        settings = replace(settings, api_type=models.RESPONSES)
+    elif (
+        recipe
+        and settings.api_type == models.RESPONSES
+        and models.RESPONSES not in recipe.apis
+        and models.CHAT in recipe.apis
+    ):
+        settings = replace(settings, api_type=models.CHAT)
+    spec.model.CopyFrom(wire.declare(settings))
+    if file:
+        spec.model.models_file = str(file.resolve())
+    return settings.keys
+
+
+def keys_to_resume(spec: "JobSpec", file: Path | None) -> tuple[str, ...]:
+    from clawjury import models
+
+    if not spec.HasField("model"):
+        return ()
+    settings = models.resolve(
+        spec.model.name, file or (Path(spec.model.models_file) if spec.model.models_file else None)
+    )
+    if (settings.base_url, settings.model_id) != (spec.model.base_url, spec.model.model_id):
+        raise InputError(
+            f"the job uses {spec.model.model_id} at {spec.model.base_url};"
+            f" {spec.model.name} now names another"
+        )
+    return settings.keys
