@@ -1,4 +1,4 @@
-"""Runs an adapter's harness on three short trials, and says where it keeps to `AgentService` and where not."""
+"""Runs an adapter's harness on three short trials, and says where it keeps to the contract and where not."""
 
 import asyncio
 import json
@@ -115,7 +115,8 @@ def _findings(report: Report, status: int | None) -> Iterator[Finding]:
     yield finding(
         "finishes, also when told to stop",
         not unfinished,
-        f"no FinishTrial for {', '.join(unfinished)}: call it when the agent ends, and when ReportProgress gives a stop_reason",
+        f"no FinishTrial for {', '.join(unfinished)}: call it when the agent ends,"
+        " and when ReportProgress gives a stop_reason",
     )
     yield finding(
         "hands back the workspace",
@@ -130,7 +131,7 @@ def _findings(report: Report, status: int | None) -> Iterator[Finding]:
         yield finding(
             "keeps the workspace's layout",
             seeded <= final,
-            f"{min(seeded - final, default='')} is missing: unpack workspace_archive, and pack that same folder",
+            f"{min(seeded - final, default='')} is missing: pack the folder that the seed was unpacked in",
         )
     yield finding(
         "sends valid events",
