@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clawjury import protojson
-from clawjury.report.summary import summarise, wilson_interval
+from clawjury.report.estimates import wilson_interval
+from clawjury.report.summary import summarise
 from clawjury.v1.trial_pb2 import Cause, Verdict
 
 verdicts = st.builds(

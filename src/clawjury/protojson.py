@@ -44,6 +44,11 @@ def loads(data: bytes, kind: type[M]) -> M:
         raise ValueError(f"not a {kind.__name__}: {error!r}") from error
 
 
+def enum_name(enum: Any, number: int) -> str:
+    """`enum` is a descriptor, such as `Cause.DESCRIPTOR`."""
+    return _enum_names(enum).get(number, "unspecified")
+
+
 @cache
 def _enum_names(enum: Any) -> dict[int, str]:
     prefix = enum.values[0].name.removesuffix("UNSPECIFIED")
@@ -64,7 +69,7 @@ def _encode_field(field: Any, value: Any, sparse: bool) -> Any:
 
 def _encode(field: Any, value: Any, sparse: bool) -> Any:
     if field.enum_type:
-        return _enum_names(field.enum_type).get(value, "unspecified")
+        return enum_name(field.enum_type, value)
     if isinstance(value, Duration):
         return seconds(value)
     if isinstance(value, Timestamp):
