@@ -58,6 +58,8 @@ class ClaudeCode(Recipe):
             "ANTHROPIC_BASE_URL": setting.base_url,
             "ANTHROPIC_API_KEY": setting.token,
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            # Deferred tools need the provider's support, and finding one would count as a step.
+            "ENABLE_TOOL_SEARCH": "false",
         }
         files = {_SERVERS: as_json({"mcpServers": servers})}
         return Launch(reading(setting.instruction_file, claude, *options), environment, files)

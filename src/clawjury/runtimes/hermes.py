@@ -1,9 +1,9 @@
 """Nous Research's Hermes agent."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from clawjury.runtimes.launching import NPM_PLATFORM, as_json, driven, with_program
+from clawjury.runtimes.launching import NPM_PLATFORM, as_json, driven, with_files, with_programs
 from clawjury.runtimes.recipe import (
     COMPLETIONS,
     MESSAGES,
@@ -53,7 +53,9 @@ class Hermes(Recipe):
             config["browser"] = {"cdp_url": setting.cdp_url, "allow_private_urls": True}
         plan = {"instruction_file": setting.instruction_file}
         launch = driven(installed.python, "hermes_turn.py", plan, {"AWS_EC2_METADATA_DISABLED": "true"})
-        launch = replace(launch, files={**launch.files, f"{HOME}/.hermes/config.yaml": as_json(config)})
-        if setting.cdp_url:
-            return with_program(launch, "agent-browser", installed.modules / _AGENT_BROWSER)
-        return launch
+        programs = {
+            "agent-browser": [installed.modules / _AGENT_BROWSER],
+            # Unless it finds itself on the PATH, it puts its own Python before the task's.
+            "hermes": [installed.python.with_name("hermes")],
+        }
+        return with_programs(with_files(launch, {f"{HOME}/.hermes/config.yaml": as_json(config)}), programs)

@@ -3,7 +3,7 @@
 import json
 import platform
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -29,21 +29,30 @@ def reading(file: str, *command: str | Path) -> list[str]:
     return ["/bin/sh", "-c", 'exec "$@" < "$0"', file, *map(str, command)]
 
 
+def shipped(name: str) -> tuple[str, bytes]:
+    """A file in `drivers/`: its path inside the sandbox, and its content."""
+    return f"{_OURS}/{name}", (Path(__file__).with_name("drivers") / name).read_bytes()
+
+
+def with_files(launch: Launch, files: Mapping[str, bytes]) -> Launch:
+    return replace(launch, files={**launch.files, **files})
+
+
 def driven(python: Path, driver: str, plan: Mapping[str, Any], environment: Mapping[str, str]) -> Launch:
     """Run one of the programs in `drivers/`, which reads its plan from the file that it is given."""
-    program, plan_file = f"{_OURS}/{driver}", f"{_OURS}/{driver}.json"
-    files = {program: (Path(__file__).with_name("drivers") / driver).read_bytes(), plan_file: as_json(plan)}
-    return Launch([str(python), "-I", program, plan_file], environment, files)
+    program, code = shipped(driver)
+    files = {program: code, f"{program}.json": as_json(plan)}
+    return Launch([str(python), "-I", program, f"{program}.json"], environment, files)
 
 
-def with_program(launch: Launch, name: str, *command: str | Path) -> Launch:
-    """Put a command on the PATH, which is otherwise the trial's to set."""
-    script = f'#!/bin/sh\nexec {shlex.join(map(str, command))} "$@"\n'
-    return replace(
-        launch,
-        command=["/bin/sh", "-c", 'PATH="$0:$PATH" exec "$@"', f"{_OURS}/bin", *launch.command],
-        files={**launch.files, f"{_OURS}/bin/{name}": script.encode()},
-    )
+def with_programs(launch: Launch, programs: Mapping[str, Sequence[str | Path]]) -> Launch:
+    """Put commands on the PATH under these names. The rest of the PATH is the trial's to set."""
+    scripts = {
+        f"{_OURS}/bin/{name}": f'#!/bin/sh\nexec {shlex.join(map(str, command))} "$@"\n'.encode()
+        for name, command in programs.items()
+    }
+    command = ["/bin/sh", "-c", 'PATH="$0:$PATH" exec "$@"', f"{_OURS}/bin", *launch.command]
+    return with_files(replace(launch, command=command), scripts)
 
 
 def browser_server(installed: Installed, setting: Setting) -> list[str]:

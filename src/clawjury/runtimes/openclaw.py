@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from clawjury.runtimes.launching import PROVIDER, TOKEN_VARIABLE, driven, with_program
+from clawjury.runtimes.launching import PROVIDER, TOKEN_VARIABLE, driven, shipped, with_files, with_programs
 from clawjury.runtimes.recipe import Installed, Launch, Needs, Recipe, Setting
 from clawjury.sandbox.view import INTERPRETER
 
@@ -15,6 +15,7 @@ _ENVIRONMENT = {
     "OPENCLAW_NO_AUTO_UPDATE": "1",
     "OPENCLAW_OFFLINE": "1",
     "OPENCLAW_DISABLE_BONJOUR": "1",
+    "OPENCLAW_NO_RESPAWN": "1",
     "DO_NOT_TRACK": "1",
 }
 
@@ -58,8 +59,12 @@ def _in_openclaw(installed: Installed, setting: Setting, inner: Launch) -> Launc
         "command": inner.command,
     }
     outer = driven(INTERPRETER, "openclaw_host.py", plan, _ENVIRONMENT | {TOKEN_VARIABLE: setting.token})
-    launch = replace(outer, files={**outer.files, **inner.files}, state=STATE)
-    return with_program(launch, "openclaw", str(installed.node), installed.modules / "openclaw/openclaw.mjs")
+    files, node = dict(inner.files), [str(installed.node)]
+    if setting.cdp_url:
+        preload, files[preload] = shipped("any_host.cjs")
+        node += ["--require", preload]
+    programs = {"openclaw": [*node, str(installed.modules / "openclaw/openclaw.mjs")]}
+    return with_programs(with_files(replace(outer, state=STATE), files), programs)
 
 
 def _config(setting: Setting) -> dict[str, Any]:
@@ -101,7 +106,7 @@ def _config(setting: Setting) -> dict[str, Any]:
             "enabled": True,
             "defaultProfile": "trial",
             "profiles": {"trial": {"cdpUrl": setting.cdp_url, "attachOnly": True}},
-            # It cannot look names up. Where the browser may go is for the recorder's proxy to say.
+            # Where the browser may go is for the recorder's proxy to say.
             "ssrfPolicy": {"dangerouslyAllowPrivateNetwork": True},
         }
     return config

@@ -31,6 +31,8 @@ if __name__ == "__main__":
     plan = json.loads(Path(sys.argv[1]).read_bytes())
     # After the turn it is there, with whatever the agent changed.
     if not (config := Path(os.environ["OPENCLAW_CONFIG_PATH"])).exists():
+        # It would put the system's Python before the task's.
+        plan["config"]["tools"]["exec"] = {"pathPrepend": os.get_exec_path()}
         config.write_text(json.dumps(plan["config"], indent=2))
     if plan["gateway_port"]:
         start_gateway(plan["gateway_port"])
