@@ -9,6 +9,7 @@ from clawjury.sandbox.view import INTERPRETER
 
 STATE = "/run/clawjury/state"
 _GATEWAY_PORT = 18789
+_GATEWAY_TOKEN = "reachable-only-in-the-sandbox"
 _ENVIRONMENT = {
     "OPENCLAW_STATE_DIR": STATE,
     "OPENCLAW_CONFIG_PATH": f"{STATE}/openclaw.json",
@@ -79,12 +80,16 @@ def _config(setting: Setting) -> dict[str, Any]:
         "workspace": setting.workspace,
         # It would write its persona's files among the task's.
         "skipBootstrap": True,
-        "heartbeat": {"every": "0m"},
+        "heartbeat": {"every": "0m"},  # Like the two below, it would call the model unasked.
     }
     config: dict[str, Any] = {
         "update": {"checkOnStart": False},
         "telemetry": {"enabled": False},
         "agents": {"defaults": defaults},
+        "plugins": {"entries": {"memory-core": {"config": {"dreaming": {"enabled": False}}}}},
+        "skills": {"workshop": {"autonomous": {"mode": "off"}}},
+        # Search by keyword: no provider of embeddings is within reach.
+        "memory": {"search": {"provider": "none"}},
         "models": {
             "mode": "replace",
             "catalogRefresh": {"enabled": False},
@@ -98,7 +103,9 @@ def _config(setting: Setting) -> dict[str, Any]:
             "mode": "local",
             "bind": "loopback",
             "port": _GATEWAY_PORT,
-            "auth": {"mode": "none"},
+            # Without a token it would make one up for the browser, and restart.
+            "auth": {"mode": "token", "token": _GATEWAY_TOKEN},
+            "controlUi": {"enabled": False},
         }
     if setting.cdp_url:
         config["tools"] |= {"profile": "coding", "alsoAllow": ["browser"]}
