@@ -1,7 +1,6 @@
 """The installer, with the real uv and npm on packages that are made here."""
 
 import json
-
 import subprocess
 import tarfile
 import zipfile
@@ -32,14 +31,18 @@ def install(**needs):
 def make_wheel(version):
     with zipfile.ZipFile(f"toy-{version}-py3-none-any.whl", "w") as wheel:
         wheel.writestr("toy.py", f"print({version!r})")
-        wheel.writestr(f"toy-{version}.dist-info/METADATA", f"Metadata-Version: 2.1\nName: toy\nVersion: {version}\n")
+        wheel.writestr(
+            f"toy-{version}.dist-info/METADATA", f"Metadata-Version: 2.1\nName: toy\nVersion: {version}\n"
+        )
         wheel.writestr(f"toy-{version}.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
         wheel.writestr(f"toy-{version}.dist-info/RECORD", "")
 
 
 def make_tarball(folder, name):
     manifest = folder / "package.json"
-    manifest.write_text(json.dumps({"name": name, "version": "1.0.0", "scripts": {"postinstall": "touch ran"}}))
+    manifest.write_text(
+        json.dumps({"name": name, "version": "1.0.0", "scripts": {"postinstall": "touch ran"}})
+    )
     with tarfile.open(folder / f"{name}.tgz", "w:gz") as tarball:
         tarball.add(manifest, "package/package.json")
     return str(folder / f"{name}.tgz")

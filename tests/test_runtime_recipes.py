@@ -13,7 +13,9 @@ from clawjury.runtimes import Installed, Setting
 from clawjury.sandbox import HOME
 from clawjury.v1.task_pb2 import TaskKind
 
-AGENTS = [name.replace("COMMAND", "my-agent --acp").replace("PATH", "/opt/ironclaw") for name in runtimes.NAMES]
+AGENTS = [
+    name.replace("COMMAND", "my-agent --acp").replace("PATH", "/opt/ironclaw") for name in runtimes.NAMES
+]
 INSTALLED = Installed(Path("/opt/runtime"), "digest", [], Path("/opt/node"))
 SETTING = Setting(
     kind=TaskKind.TASK_KIND_WORKSPACE,
@@ -65,7 +67,7 @@ def test_a_bad_name_is_explained(name, complaint):
         runtimes.find(name)
 
 
-@pytest.mark.parametrize("name", AGENTS)
+@pytest.mark.parametrize("name", [name for name in AGENTS if not name.startswith("acp:")])
 def test_a_launch_leads_to_the_gateway_and_keeps_the_token_off_the_command_line(name):
     recipe = runtimes.find(name)
     for setting in settings(recipe):

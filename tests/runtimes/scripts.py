@@ -8,8 +8,8 @@ from typing import NamedTuple
 from tests.support.model import Call
 
 PAGE, FORM = "http://wiki.demo.test/pewter-point", "http://127.0.0.1:7878/submit"
-# opencode is the ACP agent. The test puts the binary on the PATH.
-ACP = "acp:opencode-for-acp"
+# opencode is the ACP agent. The test sets the variable.
+ACP = "acp:$OPENCODE acp"
 
 
 def seen(request):

@@ -42,11 +42,5 @@ class Acp(Recipe):
             "workspace": setting.workspace,
             "servers": {MCP_SERVER: browser_server(installed, setting)} if setting.cdp_url else {},
         }
-        environment = {
-            "OPENAI_BASE_URL": setting.openai_url,
-            "OPENAI_API_KEY": setting.token,
-            "ANTHROPIC_BASE_URL": setting.base_url,
-            "ANTHROPIC_API_KEY": setting.token,
-            "CLAWJURY_MODEL": setting.model,
-        }
-        return driven(installed.python, "acp_turn.py", plan, environment)
+        # It finds the model as any command does, in the trial's variables.
+        return driven(installed.python, "acp_turn.py", plan, {})

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from clawjury.runtimes.launching import NPM_PLATFORM, as_json, driven, with_files, with_programs
+from clawjury.runtimes.launching import NPM_PLATFORM, PROVIDER, as_json, driven, with_files, with_programs
 from clawjury.runtimes.recipe import (
     COMPLETIONS,
     MESSAGES,
@@ -37,14 +37,15 @@ class Hermes(Recipe):
         )
 
     def launch(self, installed: Installed, setting: Setting) -> Launch:
+        provider = {
+            "base_url": setting.sdk_url,
+            "api_key": setting.token,
+            "api_mode": _API_MODES[setting.api_type],
+        }
         config: dict[str, Any] = {
-            "model": {
-                "provider": "custom",
-                "default": setting.model,
-                "base_url": setting.sdk_url,
-                "api_key": setting.token,
-                "api_mode": _API_MODES[setting.api_type],
-            },
+            "model": {"provider": f"custom:{PROVIDER}", "default": setting.model},
+            # Only a provider with a name may choose the Responses API.
+            "providers": {PROVIDER: provider},
             "model_catalog": {"enabled": False},
             "security": {"allow_lazy_installs": False, "tirith_enabled": False},
         }

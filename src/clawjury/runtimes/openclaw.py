@@ -39,22 +39,27 @@ class OpenClaw(Recipe):
             turn = ["agent", "--agent", "main"]
         else:
             turn = ["agent", "exec", "--state-dir", STATE, "--cwd", setting.workspace]
-        return _in_openclaw(installed, setting, Launch(["openclaw", *turn, *options]))
+        return _in_openclaw(installed, setting, Launch(["openclaw", *turn, *options]), is_turn=True)
 
     def probe(self, installed: Installed, setting: Setting) -> Launch | None:
         if not _is_native(setting):
             return None
         plan = {"surfaces": sorted(filter(None, setting.labels.get("surfaces", "").split(",")))}
-        return _in_openclaw(installed, setting, driven(INTERPRETER, "openclaw_probe.py", plan, {}))
+        return _in_openclaw(
+            installed, setting, driven(INTERPRETER, "openclaw_probe.py", plan, {}), is_turn=False
+        )
 
 
 def _is_native(setting: Setting) -> bool:
-    return setting.labels.get("source") == "openclaw_native"
+    from clawjury.scenarios import NATIVE  # Slow to import.
+
+    return setting.labels.get("source") == NATIVE
 
 
-def _in_openclaw(installed: Installed, setting: Setting, inner: Launch) -> Launch:
+def _in_openclaw(installed: Installed, setting: Setting, inner: Launch, *, is_turn: bool) -> Launch:
     """Run `inner` with OpenClaw configured and on the PATH, and for a native scenario with its Gateway up."""
     plan = {
+        "is_turn": is_turn,
         "config": _config(setting),
         "gateway_port": _GATEWAY_PORT if _is_native(setting) else None,
         "command": inner.command,

@@ -27,7 +27,7 @@ class Client:
 
 
 async def run(plan: dict[str, Any]) -> int:
-    instruction = Path(plan["instruction_file"]).read_text(encoding="utf-8")
+    instruction = acp.schema.TextContentBlock(text=Path(plan["instruction_file"]).read_text(encoding="utf-8"))
     servers = [
         acp.schema.McpServerStdio(name=name, command=program, args=arguments, env=[])
         for name, (program, *arguments) in plan["servers"].items()
@@ -37,7 +37,7 @@ async def run(plan: dict[str, Any]) -> int:
         try:
             await agent.initialize(protocol_version=acp.PROTOCOL_VERSION)
             session = await agent.new_session(cwd=plan["workspace"], mcp_servers=servers)
-            answer = await agent.prompt(session_id=session.session_id, prompt=[acp.text_block(instruction)])
+            answer = await agent.prompt(session_id=session.session_id, prompt=[instruction])
         except (acp.RequestError, ConnectionError) as error:
             print(f"the ACP agent failed: {error}", file=sys.stderr)
         else:
