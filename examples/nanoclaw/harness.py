@@ -18,10 +18,9 @@ import uuid
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
-from clawjury.harness import HarnessFailure, Trial, trials
-
 from clawjury import runtimes
 from clawjury.errors import ClawjuryError
+from clawjury.harness import HarnessFailure, Trial, trials
 
 # NanoClaw's agents are Claude Code.
 TOOL_NAMES = runtimes.find("claude-code").tool_names

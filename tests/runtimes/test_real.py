@@ -1,7 +1,6 @@
 """The real runtimes, through the real command, on a scripted model."""
 
 import json
-import os
 import re
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from tests.support.model import Call, ScriptedModel
 
 pytestmark = pytest.mark.timeout(1800)
 
+NATIVE_SUITE = Path(__file__).with_name("native")
 TASKS = {
     TaskKind.TASK_KIND_BROWSER: "answer-question",
     TaskKind.TASK_KIND_WORKSPACE: "summarise-log",
@@ -87,8 +87,11 @@ def test_full_marks(agent, task, api):
             ("exec", COMMANDS[task])
         ]
     else:
-        assert len(calls_in(trace)) == len(steps)
-        assert "1987" in json.dumps(calls_in(trace)[-2]["args"])
+        # On Chat Completions, browser-use has its model write each action as a JSON message.
+        kind = "assistant_message" if (agent, api) == ("browser-use", "openai-completions") else "tool_call"
+        actions = [event for event in trace["events"] if event["type"] == kind]
+        assert len(actions) == len(steps)
+        assert "1987" in json.dumps(actions[-2])
 
 
 def test_an_acp_agent_that_is_not_there_is_not_scored():
@@ -98,7 +101,7 @@ def test_an_acp_agent_that_is_not_there_is_not_scored():
     assert (trial["status"], trial["stop_reason"]) == ("unscored", "agent_start_failed")
 
 
-def test_a_native_scenario_is_scored_and_regraded_without_openclaw(tmp_path):
+def test_a_native_scenario_is_scored_and_graded_again_without_openclaw(tmp_path):
     shell = DIALECTS["openclaw"].shell
     steps = [
         shell("openclaw cron add --name renew-domain --cron '0 9 1 1 *' --session main --system-event Renew"),
@@ -108,7 +111,7 @@ def test_a_native_scenario_is_scored_and_regraded_without_openclaw(tmp_path):
         ),
     ]
     with ScriptedModel(steps) as model:
-        _, trace = run(Path(__file__).with_name("native"), "openclaw", model, "openai-completions")
+        trial, trace = run(NATIVE_SUITE, "openclaw", model, "openai-completions")
     assert [call["tool"] for call in calls_in(trace)] == ["exec", "exec", "write"]
     snapshot = trace["audit_state"]["native_environment"]
     statuses = {surface: snapshot[surface]["status"] for surface in snapshot["surfaces"]}
@@ -118,6 +121,9 @@ def test_a_native_scenario_is_scored_and_regraded_without_openclaw(tmp_path):
     assert [answer["argv_prefix"][0] for answer in answers if answer["exit_code"]] == ["directory"]
     assert len(answers) == 8
 
-    regraded = clawjury_json("regrade", "job", env={"XDG_CACHE_HOME": os.fspath(tmp_path / "empty")})
-    assert [trial["score"] for trial in regraded["trials"]] == [1]
+    Path("files").mkdir()
+    Path("files/ready.txt").write_text(str(snapshot["skills"]["ready_count"]))
+    evidence = ["--files", "files", "--trace", Path("job", trial["path"], "data/trace.json")]
+    without_runtimes = {"XDG_CACHE_HOME": str(tmp_path / "empty")}
+    assert clawjury_json("grade", NATIVE_SUITE, *evidence, env=without_runtimes)["score"] == 1
     clawjury("verify", "job")

@@ -2,6 +2,7 @@ id: add-reminder
 dimension: tool_use
 benchmark_group: coverage
 benchmark_core: false
+execution_mode: live
 timeout_seconds: 900
 openclaw_surfaces: [agents, browser, cron, directory, memory, message, sessions, skills]
 prompt: |
