@@ -10,7 +10,7 @@ from playwright.sync_api import sync_playwright
 
 from clawjury import doctor
 from clawjury.chromium import find_chromium
-from tests.support.cli import clawjury, clawjury_json
+from tests.support.cli import clawjury, clawjury_json, eventually
 from tests.support.tasks import run_suite, write_task
 
 
@@ -41,19 +41,17 @@ def test_the_report_plays_the_video_and_keeps_text_as_text(site):
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=find_chromium().program).new_page()
         page.goto(Path("job/report/index.html").absolute().as_uri())
-        page.get_by_role("link", name="onerror").click()
-        step = page.get_by_role("button", name="click <img src=x")
+        page.locator(".row", has_text="onerror").get_by_role("link").click()
+        step = page.locator(".event.action", has=page.locator("summary", has_text="click<img src=x"))
         step.click()
-        while not (
-            shown := page.evaluate(
-                "(v => v.readyState > 1 && v.currentTime)(document.querySelector('video'))"
-            )
-        ):
-            page.wait_for_timeout(20)
+        video = page.locator("video")
+        eventually(lambda: video.evaluate("video => video.readyState > 1 && !video.seeking"))
 
+        shown = video.evaluate("video => video.currentTime")
         assert shown == pytest.approx(float(step.get_attribute("data-seconds")), abs=0.01)
-        assert f"POST {site.url('/commit/odd')}" in page.inner_text("main")
-        assert page.locator("img").count() == 0
+        assert page.locator(".event.request", has_text="/commit/odd").count() == 1
+        assert f"POST {site.url('/commit/odd')}" in page.inner_text("#blocked")
+        assert page.locator("main img").count() == 0
 
 
 @pytest.mark.parametrize(

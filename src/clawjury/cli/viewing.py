@@ -1,0 +1,59 @@
+"""`view`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from clawjury.viewer.catalogue import Catalogue
+
+app = typer.Typer()
+
+
+@app.command()
+def view(
+    jobs: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[JOB...]", help="Jobs, or folders of jobs. Default: ./jobs."),
+    ] = None,
+    export: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write the pages and their evidence here, and exit.")
+    ] = None,
+    port: Annotated[
+        int, typer.Option("--port", min=0, max=65535, metavar="PORT", help="Default: a free one.")
+    ] = 0,
+    open_browser: Annotated[
+        bool, typer.Option("--open", help="Open the URL in the default browser.")
+    ] = False,
+) -> None:
+    """Browse jobs and trials in a web app, live while they run."""
+    import asyncio
+
+    from clawjury.cli.terminal import plain
+    from clawjury.viewer import static
+    from clawjury.viewer.catalogue import Catalogue
+
+    catalogue = Catalogue(jobs or [Path("jobs")])
+    if export:
+        print(plain(str(static.export(catalogue, export).absolute())))
+    else:
+        asyncio.run(_serve(catalogue, port, open_browser))
+
+
+async def _serve(catalogue: "Catalogue", port: int, open_browser: bool) -> None:
+    import asyncio
+    import signal
+
+    from clawjury.cli.terminal import say
+    from clawjury.viewer.server import serving
+
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    async with serving(catalogue, port) as url:
+        print(url, flush=True)
+        say("Whoever has this URL on this machine can read the jobs. Ctrl-C stops the viewer.")
+        if open_browser:
+            await asyncio.to_thread(typer.launch, url)
+        await stop.wait()
