@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import genai_prices
 import pytest
 
 from clawjury.errors import InputError
@@ -41,6 +42,21 @@ def test_a_provider_is_named_with_its_model(monkeypatch):
     assert settings.url(CHAT) == "https://openrouter.ai/api/v1/chat/completions"
     priced = from_file("openrouter/maker/model:\n  prices: {input: 1, output: 2}", "openrouter/maker/model")
     assert (priced.model_id, priced.keys, priced.prices) == ("maker/model", (KEY,), (Prices(1, 2, 1, 1),))
+
+
+@pytest.mark.parametrize("prompt", [1000, 200_000, 200_001])
+def test_listed_prices_are_the_default_and_can_be_overridden(monkeypatch, prompt):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
+    name, tokens = "anthropic/claude-sonnet-4-5", Tokens(prompt - 30, 500, 10, 20)
+    usage = genai_prices.Usage(
+        input_tokens=prompt, output_tokens=500, cache_read_tokens=10, cache_write_tokens=20
+    )
+    listed = genai_prices.calc_price(usage, "claude-sonnet-4-5", provider_id="anthropic")
+    assert cost_of(tokens, resolve(name).prices) == pytest.approx(float(listed.total_price))
+    overridden = from_file(f"{name}: {{prices: {{output: 0}}}}", name)
+    assert cost_of(tokens, overridden.prices) == pytest.approx(float(listed.input_price))
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://localhost:1")
+    assert resolve(name).prices == ()
 
 
 def test_the_usual_key_does_not_go_to_an_address_in_a_file(monkeypatch):

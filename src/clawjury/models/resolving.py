@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 from urllib.parse import urlsplit
@@ -10,6 +11,7 @@ import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from clawjury.errors import InputError
+from clawjury.models.listed import look_up
 from clawjury.models.prices import Prices
 from clawjury.models.settings import CHAT, MESSAGES, ModelSettings
 
@@ -130,17 +132,19 @@ def _settings(name: str, entry: _Entry) -> ModelSettings:
     base_url, api_type = _checked_url(entry.base_url), str(entry.api_type)
     if api_type == _GOOGLE:
         base_url, api_type = re.sub(r"(/v1(beta)?(/openai)?)?$", "/v1beta/openai", base_url, count=1), CHAT
+    model_id = entry.model or name
+    listing = look_up(model_id, base_url)
     return ModelSettings(
         name=name,
-        model_id=entry.model or name,
+        model_id=model_id,
         base_url=base_url,
         api_type=api_type,
         keys=_keys(entry),
         thinking_level=entry.thinking_level,
         temperature=entry.temperature,
         max_tokens=entry.max_tokens,
-        context_window=entry.context_window,
-        prices=_prices({str(kind): rate for kind, rate in (entry.prices or {}).items()}),
+        context_window=entry.context_window or listing.context_window,
+        prices=_prices({str(kind): rate for kind, rate in (entry.prices or {}).items()}, listing.prices),
     )
 
 
@@ -171,7 +175,9 @@ def _keys(entry: _Entry) -> tuple[str, ...]:
     return keys
 
 
-def _prices(rates: dict[str, float]) -> tuple[Prices, ...]:
+def _prices(rates: dict[str, float], listed: tuple[Prices, ...]) -> tuple[Prices, ...]:
+    if listed:
+        return tuple(replace(tier, **dict[str, Any](rates)) for tier in listed)
     if rates and not {"input", "output"} <= rates.keys():
         raise InputError("prices needs both input and output, since none are listed for this model")
     return (Prices.of(rates),) if rates else ()
