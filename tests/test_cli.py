@@ -21,6 +21,8 @@ def test_the_demo_earns_full_marks_and_doing_nothing_earns_none():
     assert sum(trial["kind"] == "browser" for trial in solved["trials"]) >= 6
     assert {trial["score"] for trial in solved["trials"]} == {1}
     assert {trial["score"] for trial in idle["trials"]} == {0}
+    audits = [check for trial in solved["trials"] if trial["kind"] == "browser" for check in trial["audit"]]
+    assert {check["detail"] for check in audits} == {"the site's own page sent it"}
     assert clawjury_json("report", "solved") == solved
     clawjury("verify", "solved")
 

@@ -33,8 +33,7 @@ class Client:
         header = pb.JobHeader(name=name, spec=spec)
         header.spec.suite = suite.name
         header.spec.hidden_paths.extend(sorted(map(str, suite.hidden_paths)))
-        sites = (site for task in suite.tasks for site in task.browser.sites)
-        header.spec.network.demo_site |= any(f".{site}".endswith(f".{demo.DOMAIN}") for site in sites)
+        header.spec.network.demo_site |= any(demo.hosts(task.browser.sites) for task in suite.tasks)
 
         async def parts() -> AsyncIterator[pb.CreateJobRequest]:
             yield pb.CreateJobRequest(header=header)

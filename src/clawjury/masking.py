@@ -20,6 +20,8 @@ _PASSWORD_IN_URL = re.compile(
 
 def _spellings(character: str) -> str:
     """A pattern for one character as it is, percent-encoded once or twice, or escaped for JSON."""
+    if character.isascii() and character.isalnum():
+        return character  # No encoder escapes these, and tokens of kilobytes stay quick to find.
     percent = "".join(f"%(?:25)?{byte:02x}" for byte in character.encode(errors="replace"))
     units = character.encode("utf-16-be", errors="replace").hex(" ", 2).split()
     escaped = "".join(rf"\\u{unit}" for unit in units)

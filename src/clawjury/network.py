@@ -5,6 +5,7 @@ import ipaddress
 import re
 from contextlib import suppress
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from cryptography import x509
 
@@ -24,6 +25,13 @@ class Host(NamedTuple):
         if not found or int(found["port"] or 1) not in range(1, 65536):
             raise InputError(f"{text!r} is not HOST, HOST:PORT or *.DOMAIN")
         return cls(found["ipv6"] or found["name"], int(found["port"]) if found["port"] else None)
+
+    @classmethod
+    def of_url(cls, url: str) -> "Host | None":
+        with suppress(ValueError):
+            parts = urlsplit(url)
+            return cls(parts.hostname or "", parts.port or (443 if parts.scheme in ("https", "wss") else 80))
+        return None
 
     @property
     def is_loopback(self) -> bool:

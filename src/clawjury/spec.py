@@ -14,7 +14,11 @@ from clawjury.network import Host, check_policy
 from clawjury.sandbox import RESERVED
 from clawjury.v1.job_pb2 import AgentSpec, JobSpec
 
-BASIC, ORACLE, NOP, RANDOM, EXTERNAL = AGENTS = ("basic", "oracle", "nop", "random", "external")
+AGENTS = ("basic", "oracle", "nop", "random", "human", "external")
+BASIC, ORACLE, NOP, RANDOM, HUMAN, EXTERNAL = AGENTS
+# These claim their trials over `AgentService`.
+HARNESSED = (HUMAN, EXTERNAL)
+HOSTED_BROWSERS = ("cdp", "browserbase", "kernel")
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 MAX_TRIALS = 1_000_000
 # Local servers take placeholders such as "none" for a key.
@@ -39,6 +43,10 @@ def check(spec: JobSpec) -> None:
     if not all(map(_VARIABLE.fullmatch, spec.secret_names)):
         # Not quoted, since a user may have given the value by mistake.
         raise InputError("a secret is given by the name of its environment variable")
+    if spec.hosted_browser not in ("", *HOSTED_BROWSERS):
+        raise InputError(f"--browser is local, a CDP URL, or one of {', '.join(HOSTED_BROWSERS)}")
+    if spec.hosted_browser and (spec.network.mapped_hosts or spec.network.ca_certificates):
+        raise InputError("a hosted browser has its own network, so --map-host and --ca-cert do not apply")
     check_policy(spec.network)
 
 
@@ -57,7 +65,7 @@ def _check_agent(agent: AgentSpec) -> None:
             raise InputError(
                 f"--agent-allow-host {host}: a server on this machine needs its port, 1024 or above"
             )
-    if agent.name == EXTERNAL and (agent.mounts or agent.environment or agent.allowed_hosts or agent.setup):
+    if agent.name in HARNESSED and (agent.mounts or agent.environment or agent.allowed_hosts or agent.setup):
         raise InputError(
             "an external harness has no sandbox, so --mount and the --agent-* options do not apply"
         )

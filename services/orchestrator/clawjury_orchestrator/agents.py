@@ -11,7 +11,7 @@ from clawjury.errors import InputError
 from clawjury.runtimes import Installed, Launch, Recipe, Setting
 from clawjury.sandbox import WORKSPACE
 from clawjury.scenarios import NEEDS_OPENCLAW, is_native
-from clawjury.spec import BASIC, EXTERNAL, ORACLE, RANDOM
+from clawjury.spec import BASIC, HARNESSED, HUMAN, ORACLE, RANDOM
 from clawjury.suites.suite import kind_number, kind_of
 from clawjury.v1.job_pb2 import AgentSpec
 from clawjury.v1.task_pb2 import Task
@@ -45,7 +45,7 @@ class Agent:
     def version(self) -> str:
         if self.runtime:
             return self.runtime[0].version
-        return __version__ if self.spec.name not in ("", EXTERNAL) else ""
+        return __version__ if self.spec.name not in ("", *HARNESSED) else ""
 
     @property
     def tool_names(self) -> Mapping[str, str]:
@@ -66,6 +66,8 @@ class Agent:
     def why_not(self, task: Task) -> str | None:
         if self.spec.HasField("submission"):
             return "files cannot score a browser task" if task.HasField("browser") else None
+        if self.spec.name == HUMAN and not task.HasField("browser"):
+            return "a person takes browser tasks only"
         if is_native(task) and not (self.runtime and self.runtime[0].native):
             return NEEDS_OPENCLAW
         if self.runtime and kind_number(task) not in self.runtime[0].kinds:

@@ -3,19 +3,22 @@
 import asyncio
 import json
 import secrets
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 
 import grpc
 
-from clawjury import protojson, rpc, telemetry
+from clawjury import accounts, protojson, rpc, telemetry
+from clawjury.accounts import browsers
 from clawjury.causes import Policy, policy_of
 from clawjury.errors import MachineError
 from clawjury.matching import Matcher
 from clawjury.receipts import RECEIPT
 from clawjury.sandbox import WORKSPACE
 from clawjury.v1 import recorder_service_pb2 as pb
+from clawjury.v1.agent_service_pb2 import Assignment
 from clawjury.v1.recorder_service_pb2_grpc import RecorderServiceStub
 from clawjury.v1.trial_pb2 import Cause
+from clawjury_orchestrator import user_files
 from clawjury_orchestrator.agent_run import assign, failed_to_start, run_agent
 from clawjury_orchestrator.endings import Ending
 from clawjury_orchestrator.store import RUN_META
@@ -34,21 +37,50 @@ async def run(trial: Trial) -> None:
         trial.folder.append(name, b"")
     if not trial.task.browser.HasField("rule"):
         trial.manifest.caveats.append(_UNGUARDED)
-    shared = {WORKSPACE: trial.workspace, "/tmp": trial.tmp}
-    browser_version = ""
+    start, browser = _start_command(trial), {}
+    assignment = assign(trial, f"http://127.0.0.1:{CDP_PORT}/{start.token}".rstrip("/"))
+    assignment.instruction += await asyncio.to_thread(user_files.add, trial.workspace, start.mail_address)
+    shared, fault = {WORKSPACE: trial.workspace, "/tmp": trial.tmp}, Cause.CAUSE_BROWSER_FAILED
     try:
-        async with (
-            trial.job.backend.recorder(
-                trial.scratch, shared, trial.job.mounts, trial.job.view.covered
-            ) as recorder,
-            rpc.connect(recorder.address) as channel,
-        ):
+        async with AsyncExitStack() as opened:
+            if provider := trial.job.spec.hosted_browser:
+                hosting = browsers.session(
+                    provider, trial.job.credentials, protojson.seconds(assignment.time_limit)
+                )
+                start.browser_url, browser["replay_url"] = await opened.enter_async_context(hosting)
+                start.credentials.extend(
+                    accounts.secrets_in_url(start.browser_url) if provider == "cdp" else [start.browser_url]
+                )
+            fault = Cause.CAUSE_RECORDER_FAILED
+            recorder = await opened.enter_async_context(
+                trial.job.backend.recorder(trial.scratch, shared, trial.job.mounts, trial.job.view.covered)
+            )
+            channel = await opened.enter_async_context(rpc.connect(recorder.address))
             recording = _Recording(trial, RecorderServiceStub(channel).Record())
-            await recording.run(recorder.cdp_socket)
-            browser_version = recording.browser_version
+            await recording.run(start, assignment, recorder.cdp_socket)
+            browser["browser"] = recording.browser_version
     except MachineError as error:
-        trial.stop(Cause.CAUSE_RECORDER_FAILED, str(error))
-    _describe(trial, browser_version, asyncio.get_running_loop().time() - began)
+        trial.stop(fault, str(error))
+    _describe(trial, assignment.instruction, browser, asyncio.get_running_loop().time() - began)
+
+
+def _start_command(trial: Trial) -> pb.StartRecording:
+    browser, job = trial.task.browser, trial.job
+    return pb.StartRecording(
+        trial=trial.manifest.trial,
+        rule=browser.rule if browser.HasField("rule") else None,
+        sites=browser.sites,
+        network=job.spec.network,
+        secrets=job.secrets.values(),
+        credentials=accounts.secrets_in(job.credentials),
+        # For a harness the gateway gets a port on this machine, which others can reach too.
+        token=secrets.token_hex(16) if trial.lease else "",
+        traceparent=telemetry.traceparent(),
+        shared_browser=job.spec.hosted_browser == "cdp",
+        storage_state=job.credentials.storage_state,
+        mail_address=user_files.mail_address(trial),
+        mail_account=job.credentials.mail if job.spec.mail else None,
+    )
 
 
 class _Recording:
@@ -57,21 +89,18 @@ class _Recording:
     ) -> None:
         self._trial, self._call = trial, call
         self.browser_version = ""
-        # For a harness the gateway gets a port on this machine, which others can reach too.
-        self._token = secrets.token_hex(16) if trial.lease else ""
         self._is_ready = asyncio.Event()
         self._acted = asyncio.Event()
         self._halt: asyncio.Future[Ending] = asyncio.get_running_loop().create_future()
         self._done: pb.RecorderDone | None = None
 
-    async def run(self, cdp_socket: str) -> None:
+    async def run(self, start: pb.StartRecording, assignment: Assignment, cdp_socket: str) -> None:
         trial = self._trial
-        await self._send(pb.RecordRequest(start=self._start_command()))
+        await self._send(pb.RecordRequest(start=start))
         receiving = asyncio.create_task(self._receive())
         try:
             await asyncio.wait_for(self._is_ready.wait(), _START_SECONDS)
             if not self._halt.done():
-                assignment = assign(trial, f"http://127.0.0.1:{CDP_PORT}/{self._token}".rstrip("/"))
                 await run_agent(
                     trial, assignment, {CDP_PORT: cdp_socket}, asyncio.shield(self._halt), self._idle()
                 )
@@ -84,18 +113,6 @@ class _Recording:
         finally:
             receiving.cancel()
         self._conclude()
-
-    def _start_command(self) -> pb.StartRecording:
-        browser = self._trial.task.browser
-        return pb.StartRecording(
-            trial=self._trial.manifest.trial,
-            rule=browser.rule if browser.HasField("rule") else None,
-            sites=browser.sites,
-            network=self._trial.job.spec.network,
-            secrets=self._trial.job.secrets.values(),
-            token=self._token,
-            traceparent=telemetry.traceparent(),
-        )
 
     async def _send(self, request: pb.RecordRequest) -> None:
         # `_receive` learns why the call is over.
@@ -142,6 +159,7 @@ class _Recording:
         trial = self._trial
         if self._done:
             trial.manifest.caveats.extend(self._done.caveats)
+            trial.manifest.reported.extend(self._done.findings)
         elif self.browser_version:
             trial.manifest.caveats.append("The recording ended early, so the evidence is incomplete.")
         is_agents_doing = (
@@ -154,7 +172,7 @@ class _Recording:
             trial.stop(*ending)
 
 
-def _describe(trial: Trial, browser_version: str, seconds: float) -> None:
+def _describe(trial: Trial, instruction: str, browser: dict[str, str], seconds: float) -> None:
     """The two files by which ClawBench's own tools read a run."""
     task, agent, masker = trial.task, trial.job.spec.agent, trial.job.masker
     is_intercepted = (trial.folder.data / RECEIPT).exists()
@@ -172,10 +190,10 @@ def _describe(trial: Trial, browser_version: str, seconds: float) -> None:
         "test_case": task.id,
         **dict(sorted(task.labels.items())),
         "sites_involved": list(task.browser.sites),
-        "instruction": task.instruction,
+        "instruction": instruction,
         "model": trial.job.spec.model.name or None,
         "harness": agent.name or agent.command,
-        "browser": browser_version,
+        **{name: value for name, value in browser.items() if value},
         "duration_seconds": round(seconds, 3),
         "intercepted": is_intercepted,
     }

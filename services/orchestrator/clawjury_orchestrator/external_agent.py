@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
 from clawjury import archive, traces
+from clawjury.spec import HUMAN
 from clawjury.v1 import agent_service_pb2 as pb
 from clawjury.v1.trial_pb2 import Cause
 from clawjury_orchestrator.endings import Ending
@@ -22,6 +23,7 @@ _HAND_BACK_SECONDS = 30
 _OUTSIDE = (
     "An external harness ran the agent: outside clawjury's sandbox, answers and sites were in its reach."
 )
+_BY_HAND = "The browser was driven from the page for people, outside clawjury's sandbox."
 _CAUSES = {
     pb.EXECUTION_STATUS_TIMEOUT: Cause.CAUSE_TIME_LIMIT_EXCEEDED,
     pb.EXECUTION_STATUS_HARNESS_FAILED: Cause.CAUSE_HARNESS_FAILED,
@@ -33,7 +35,7 @@ async def working(
     trial: Trial, lease: Lease, assignment: pb.Assignment, sockets: Mapping[int, str]
 ) -> AsyncIterator[asyncio.Task[Ending]]:
     """Yields the harness's own ending. On leaving, the trial's stop reason must be set."""
-    trial.manifest.caveats.append(_OUTSIDE)
+    trial.manifest.caveats.append(_BY_HAND if trial.job.spec.agent.name == HUMAN else _OUTSIDE)
     packed, handed_back = io.BytesIO(), trial.scratch / "handed-back"
     await asyncio.to_thread(archive.pack_workspace, trial.workspace, packed)
     assignment.workspace_archive = packed.getvalue()

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, nullcontext
 
-from clawjury import jobs, protojson, spec
+from clawjury import accounts, jobs, protojson, spec
 from clawjury.causes import Policy, is_failure, policy_of
 from clawjury.errors import ClawjuryError
 from clawjury.models import wire
@@ -67,6 +67,9 @@ class JobRun:
         workers = min(
             request.concurrency if request.concurrency > 0 else suitable_concurrency(), len(self._queue)
         )
+        if self._job.job.spec.hosted_browser == "cdp":
+            # The guard sees all of a browser's requests, so one browser serves one trial at a time.
+            workers = min(workers, 1)
         self.task = asyncio.create_task(self._run(workers))
         return pb.RunJobResponse(
             planned=len(self._job.job.tasks) * self._job.job.spec.attempts,
@@ -96,8 +99,11 @@ class JobRun:
         job_spec = self._job.job.spec
         spec.check(job_spec)
         spec.check_secrets(job_spec, request.secrets, request.model_keys)
+        accounts.check(job_spec, request.credentials)
         agent = await asyncio.to_thread(Agent.install, job_spec.agent)
-        self._context = JobContext(self._job, self._backend, agent, dict(request.secrets), self._cancelled)
+        self._context = JobContext(
+            self._job, self._backend, agent, dict(request.secrets), request.credentials, self._cancelled
+        )
         folder = await opened.enter_async_context(self._backend.trial_scratch())
         if job_spec.HasField("model"):
             self._spent_usd = await asyncio.to_thread(self._job.spent_usd)
@@ -107,7 +113,7 @@ class JobRun:
                 settings, budget, job_spec.trial_budget_usd or None, self._spent_usd, self._on_spend
             )
             self._context.model = await opened.enter_async_context(model_access.serving(gateway, folder))
-        if job_spec.agent.name == spec.EXTERNAL:
+        if job_spec.agent.name in spec.HARNESSED:
             self._harnesses = Harnesses(self._job.path.name, request.harness_token, folder)
             await opened.enter_async_context(self._harnesses.serving(request.harness_address))
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from clawjury import archive, jobs
+from clawjury import accounts, archive, jobs
 from clawjury.masking import Masker
 from clawjury.runner import Runner
 from clawjury.sandbox import View
-from clawjury.v1.job_pb2 import JobSpec
+from clawjury.v1.job_pb2 import Credentials, JobSpec
 from clawjury.v1.task_pb2 import Task
 from clawjury.v1.trial_pb2 import Cause, Manifest
 from clawjury_orchestrator.agents import Agent
@@ -26,6 +26,7 @@ class JobContext:
     backend: LocalBackend
     agent: Agent
     secrets: Mapping[str, str]
+    credentials: Credentials
     cancelled: asyncio.Event
     model: ModelAccess | None = None
     _views: dict[tuple[Path, ...], View] = field(default_factory=dict)
@@ -40,7 +41,7 @@ class JobContext:
 
     @cached_property
     def masker(self) -> Masker:
-        return Masker(self.secrets.values())
+        return Masker([*self.secrets.values(), *accounts.secrets_in(self.credentials)])
 
     @cached_property
     def mounts(self) -> list[Path]:
@@ -57,7 +58,9 @@ class JobContext:
 
     def _hidden(self) -> list[Path]:
         other_jobs = [plan.parent for plan in self.stored.path.parent.glob(f"*/{jobs.PLAN}")]
-        named = filter(None, (*self.spec.hidden_paths, self.spec.model.models_file))
+        named = filter(
+            None, (*self.spec.hidden_paths, self.spec.model.models_file, self.spec.storage_state_file)
+        )
         return [self.stored.path, *other_jobs, *map(Path, named), *self.backend.hidden]
 
 

@@ -6,8 +6,8 @@ import json
 import socket
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from cryptography.hazmat.primitives.serialization import Encoding
 
@@ -31,7 +31,7 @@ _POLICY = {
     "NetworkPredictionOptions": 2,
     "URLBlocklist": ["chrome://*", "chrome-untrusted://*", "devtools://*"],
     "NewTabPageLocation": "about:blank",
-    "DefaultDownloadDirectory": f"{WORKSPACE}/downloads",
+    "DownloadDirectory": f"{WORKSPACE}/downloads",
     "PasswordManagerEnabled": False,
     "AutofillAddressEnabled": False,
     "AutofillCreditCardEnabled": False,
@@ -51,8 +51,7 @@ _NEEDLESS_FEATURES = (
 )  # fmt: skip
 
 
-@dataclass(frozen=True)
-class Browser:
+class Browser(NamedTuple):
     pipe: Pipe
     proxy_listeners: Mapping[str, socket.socket]  # By scheme.
 

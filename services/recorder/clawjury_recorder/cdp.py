@@ -63,6 +63,11 @@ class Pipe(asyncio.Protocol):
         if self._transport:
             self._transport.abort()
 
+    def fail(self, reason: str) -> None:
+        if self.on_close:
+            self.on_close(reason)
+        self.close()
+
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         self.has_room.set()

@@ -20,11 +20,12 @@ Entry = Callable[[Masker], dict[str, Any]]
 
 
 class Evidence:
-    def __init__(self, secrets: Iterable[str]) -> None:
+    def __init__(self, secrets: Iterable[str], credentials: Iterable[str]) -> None:
         self.events: asyncio.Queue[RecordResponse | None] = asyncio.Queue()
         self.caveats: set[str] = set()
         self.last_logged = 0.0  # On the loop's clock.
         self.given_secrets = list(secrets)
+        self._credentials = list(credentials)
         self._passwords: list[str] = []
         self._masker: Masker | None = None
         self._loop = asyncio.get_running_loop()
@@ -34,7 +35,7 @@ class Evidence:
 
     @property
     def masker(self) -> Masker:
-        self._masker = self._masker or Masker([*self.given_secrets, *self._passwords])
+        self._masker = self._masker or Masker([*self.given_secrets, *self._credentials, *self._passwords])
         return self._masker
 
     def learn_password(self, password: str) -> None:

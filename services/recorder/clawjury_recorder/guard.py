@@ -10,6 +10,7 @@ import grpc
 
 from clawjury import rpc, telemetry
 from clawjury.matching.body import MAX_BYTES, Body
+from clawjury.network import Host
 from clawjury.receipts import RECEIPT
 from clawjury.v1 import interceptor_service_pb2 as pb
 from clawjury.v1.interceptor_service_pb2_grpc import InterceptorServiceStub
@@ -18,6 +19,7 @@ from clawjury.v1.trial_pb2 import Cause
 from clawjury_recorder.cdp import Message, Pipe
 from clawjury_recorder.entries import request_entry
 from clawjury_recorder.evidence import Evidence
+from clawjury_recorder.local_sites import LocalSites
 from clawjury_recorder.proxy import Proxy
 
 ANSWER_SECONDS = 30
@@ -32,6 +34,7 @@ class _Question(NamedTuple):
     method: str
     body: Body
     answer: Callable[[bool], None]  # Called with whether the request may go.
+    network_id: str = ""
 
 
 class Guard:
@@ -44,6 +47,7 @@ class Guard:
     ) -> None:
         self._start, self._evidence, self._proxy, self._halt = start, evidence, proxy, halt
         self._questions: asyncio.Queue[_Question] = asyncio.Queue()
+        self.matched: str | None = None  # The id that network events give the blocked request.
         self._is_decided = False
         self._is_finishing = False
 
@@ -64,8 +68,12 @@ class Guard:
             finally:
                 asking.cancel()
 
-    async def attach(self, pipe: Pipe) -> None:
-        """On the browser's own target, which alone sees every frame, worker and context."""
+    async def attach(self, pipe: Pipe, local: LocalSites | None) -> None:
+        """On the browser's own target, which alone sees every frame, worker and context.
+
+        `local` are the pages to serve through the pipe, to a browser that has no proxy of ours.
+        """
+        fulfilling: set[asyncio.Task[None]] = set()
         session = (await pipe.call("Target.attachToBrowserTarget"))["sessionId"]
 
         def on_event(event: Message) -> None:
@@ -74,15 +82,24 @@ class Guard:
             paused = event["params"]
             request, handle = paused["request"], {"requestId": paused["requestId"]}
 
+            body = _body_of(request)
+
+            async def fulfil(sites: LocalSites) -> None:
+                response = await sites.fulfil(request, b"".join(filter(None, body.parts)))
+                pipe.send("Fetch.fulfillRequest", {**handle, **response}, session)
+
             def answer(may_go: bool) -> None:
-                if may_go:
+                if may_go and local and local.serves(Host.of_url(request["url"])):
+                    fulfilling.add(task := asyncio.create_task(fulfil(local)))
+                    task.add_done_callback(fulfilling.discard)
+                elif may_go:
                     self._proxy.expect(request["url"])
                     pipe.send("Fetch.continueRequest", handle, session)
                 else:
                     # Aborted leaves the page as it is, where another reason would show an error in its place.
                     pipe.send("Fetch.failRequest", {**handle, "errorReason": "Aborted"}, session)
 
-            question = _Question(request["url"], request["method"], _body_of(request), answer)
+            question = _Question(request["url"], request["method"], body, answer, paused.get("networkId", ""))
             self._check(question, request["headers"], paused["resourceType"])
 
         pipe.listeners[session] = on_event
@@ -92,9 +109,12 @@ class Guard:
         """Chromium cannot pause a WebSocket's handshake, which is a GET too, so the proxy holds it."""
         self._check(_Question(url, "GET", Body(), self._proxy.hold_socket(url)), {}, "WebSocket")
 
+    def block_all(self) -> None:
+        self._is_finishing = True
+
     async def finish(self) -> None:
         """Decide the requests that are paused now, and no later one."""
-        self._is_finishing = True
+        self.block_all()
         await self._questions.join()
 
     def _check(self, question: _Question, headers: dict[str, str], resource_type: str) -> None:
@@ -137,6 +157,7 @@ class Guard:
 
     def _act_on(self, response: pb.GuardResponse, question: _Question) -> None:
         if response.decision == pb.DECISION_MATCH:
+            self.matched = question.network_id
             self._evidence.add(RECEIPT, response.receipt)
             self._decide(Cause.CAUSE_EVAL_MATCHED, "")
         elif response.decision != pb.DECISION_CONTINUE:

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from urllib.parse import urlsplit
 
 from clawjury.network import Host
 from clawjury.relay import Connection, relay
@@ -18,13 +17,6 @@ _HOLD_SECONDS = 10
 _CONNECT_SECONDS = 25
 _GRANTED, _REFUSED = (bytes([5, code, 0, 1, 0, 0, 0, 0, 0, 0]) for code in (0, 2))
 _VENDOR = re.compile(r"(^|\.)(google|googleapis|gstatic|gvt\d)\.com$")
-
-
-def _host_of(url: str) -> Host | None:
-    with suppress(ValueError):
-        parts = urlsplit(url)
-        return Host(parts.hostname or "", parts.port or (443 if parts.scheme in ("https", "wss") else 80))
-    return None
 
 
 class Proxy:
@@ -63,7 +55,7 @@ class Proxy:
 
     def expect(self, url: str) -> None:
         """Admit a page's host. Chromium's own calls home are never expected, so they stay here."""
-        if (host := _host_of(url)) not in self._expected:
+        if (host := Host.of_url(url)) not in self._expected:
             self._expected.add(host)
             self._announce()
 
@@ -73,7 +65,7 @@ class Proxy:
 
         def release(may_go: bool) -> None:
             self._undecided_sockets -= 1
-            self._cleared_sockets[_host_of(url)] += may_go
+            self._cleared_sockets[Host.of_url(url)] += may_go
             self._announce()
 
         return release

@@ -6,7 +6,18 @@ from urllib.parse import urlsplit
 
 from clawjury_recorder.local_sites import SUBMIT_PORT
 
-_NETWORK_ERRORS = ("SOCKS", "PROXY", "CERT", "SSL", "CONNECTION", "EMPTY_RESPONSE", "TIMED_OUT", "NAME_NOT")
+_NETWORK_ERRORS = (
+    "SOCKS",
+    "PROXY",
+    "CERT",
+    "SSL",
+    "CONNECTION",
+    "EMPTY_RESPONSE",
+    "DISCONNECTED",
+    "UNREACHABLE",
+    "TIMED_OUT",
+    "NAME_NOT",
+)
 
 
 def _web_host(url: str) -> str | None:

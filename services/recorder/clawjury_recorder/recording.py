@@ -1,26 +1,32 @@
 """One trial in one browser, from its start to the last of its evidence."""
 
 import asyncio
+import json
 import tempfile
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from clawjury import telemetry
+from clawjury.accounts import storage_state
 from clawjury.chromium import find_chromium
 from clawjury.errors import MachineError
 from clawjury.sandbox import View
 from clawjury.v1 import recorder_service_pb2 as pb
-from clawjury.v1.trial_pb2 import Cause
-from clawjury_recorder import browser
+from clawjury.v1.trial_pb2 import Cause, Check
+from clawjury_recorder import browser, hosted, initiators, logins
 from clawjury_recorder.cdp import CdpError
 from clawjury_recorder.evidence import Evidence
 from clawjury_recorder.gateway import Gateway
+from clawjury_recorder.gateway.client import Access
 from clawjury_recorder.guard import Guard, InterceptorError
+from clawjury_recorder.local_sites import LocalSites
 from clawjury_recorder.proxy import Proxy
 from clawjury_recorder.reachability import Reachability
 from clawjury_recorder.routes import Routes
+from clawjury_recorder.scope import Scope
 from clawjury_recorder.screen import Screen
 from clawjury_recorder.targets import Targets
 from clawjury_recorder.traffic import Traffic
@@ -47,15 +53,21 @@ class Site:
 class Recording:
     def __init__(self, start: pb.StartRecording, site: Site) -> None:
         self._start, self._site = start, site
-        self.evidence = Evidence(start.secrets)
+        self.evidence = Evidence(start.secrets, start.credentials)
+        self._local = LocalSites(start)
+        self._local.mailbox.on_failure = partial(self._halt, Cause.CAUSE_PLATFORM_FAILED)
+        self._initiators = initiators.Initiators(start.rule.method)
+        self._findings: list[Check] = []
         self._reachability = Reachability(start.sites)
         self._proxy = Proxy(
-            Routes(start.network), self._reachability, checks_sockets=browser.guards_get(start)
+            Routes(start.network, self._local), self._reachability, checks_sockets=browser.guards_get(start)
         )
         self._guard = Guard(start, self.evidence, self._proxy, self._halt)
         self._screen = Screen(self.evidence)
         self._halted = asyncio.Event()
-        if browser.guards_get(start):
+        if start.browser_url:
+            self.evidence.caveats.add(hosted.CAVEAT)
+        elif browser.guards_get(start):
             self.evidence.caveats.add(_GET_CAVEAT)
 
     async def run(self, told_to_stop: Callable[[], Awaitable[pb.StopRecording]]) -> None:
@@ -76,31 +88,24 @@ class Recording:
             self._screen.close()
             spans = telemetry.take_spans(span)
         self.evidence.add(telemetry.SPANS, spans)
-        done = pb.RecorderDone(agent_connected=connected, caveats=sorted(self.evidence.caveats))
+        done = pb.RecorderDone(
+            agent_connected=connected, caveats=sorted(self.evidence.caveats), findings=self._findings
+        )
         self.evidence.events.put_nowait(pb.RecordResponse(done=done))
 
     async def _record(self, told_to_stop: Callable[[], Awaitable[pb.StopRecording]]) -> bool:
         """Returns whether an agent connected."""
-        chromium = find_chromium()
         async with AsyncExitStack() as opened:
             async with asyncio.timeout(START_SECONDS):
                 await opened.enter_async_context(self._guard.connected(self._site.interceptor))
-                with telemetry.span("start browser", version=chromium.version):
-                    profile = Path(opened.enter_context(tempfile.TemporaryDirectory(dir=self._site.scratch)))
-                    view = View([*self._site.mounts, chromium.program.parent], self._site.hidden)
-                    running = await opened.enter_async_context(
-                        browser.launch(chromium, profile, view, self._site.shared, self._start)
-                    )
-                    await self._attach(running, opened)
-                gateway = Gateway(running.pipe, self._start.token, self._screen.follow)
+                with telemetry.span("start browser"):
+                    access = await self._open_browser(opened)
+                    version = (await access.pipe.call("Browser.getVersion"))["product"]
+                gateway = Gateway(access, self._start.token)
                 await opened.enter_async_context(gateway.serving(self._site.cdp_address))
-
-            def on_death(complaint: str) -> None:
-                self._halt(Cause.CAUSE_BROWSER_FAILED, complaint)
-
-            running.pipe.on_close = on_death
+            access.pipe.on_close = partial(self._halt, Cause.CAUSE_BROWSER_FAILED)
             self.evidence.events.put_nowait(
-                pb.RecordResponse(ready=pb.RecorderReady(browser_version=chromium.version))
+                pb.RecordResponse(ready=pb.RecorderReady(browser_version=version))
             )
             try:
                 if (await told_to_stop()).settle and gateway.had_client:
@@ -108,17 +113,50 @@ class Recording:
                 self._proxy.close()
                 await self._guard.finish()
                 await self._screen.catch_up()
+                await self._name_initiator()
             finally:
-                running.pipe.on_close = None
+                access.pipe.on_close = None
+                self._guard.block_all()
             return gateway.had_client
 
-    async def _attach(self, running: browser.Browser, opened: AsyncExitStack) -> None:
-        guards_get = browser.guards_get(self._start)
-        traffic = Traffic(running.pipe, self.evidence, self._guard, self._reachability, guards_get=guards_get)
-        # Left in reverse: the proxy closes before Chromium is killed, and the pipe after.
-        await opened.enter_async_context(self._proxy.serving(running.proxy_listeners, traffic.watch_sockets))
-        await self._guard.attach(running.pipe)
-        await Targets(running.pipe, self.evidence, self._screen, traffic).attach()
+    async def _open_browser(self, opened: AsyncExitStack) -> Access:
+        start, listeners = self._start, None
+        if start.browser_url:
+            pipe = await opened.enter_async_context(hosted.connect(start.browser_url))
+        else:
+            chromium = find_chromium()
+            profile = Path(opened.enter_context(tempfile.TemporaryDirectory(dir=self._site.scratch)))
+            view = View([*self._site.mounts, chromium.program.parent], self._site.hidden)
+            pipe, listeners = await opened.enter_async_context(
+                browser.launch(chromium, profile, view, self._site.shared, start)
+            )
+        scope = await Scope.within(pipe) if start.shared_browser else Scope()
+        traffic = Traffic(
+            pipe,
+            self.evidence,
+            self._guard,
+            self._reachability,
+            self._initiators,
+            guards_get=browser.guards_get(start),
+        )
+        if listeners:
+            # Left in reverse: the proxy closes before Chromium is killed, and the pipe after.
+            await opened.enter_async_context(self._proxy.serving(listeners, traffic.watch_sockets))
+        else:
+            await traffic.watch_sockets()
+            opened.push_async_callback(hosted.close_pages, pipe, scope)
+        await logins.restore(pipe, scope, storage_state.parse(start.storage_state))
+        await self._guard.attach(pipe, None if listeners else self._local)
+        await Targets(pipe, self.evidence, self._screen, traffic, scope, self._initiators.on_action).attach()
+        return Access(pipe, scope, not listeners, self._screen.follow, self._initiators.on_agent_navigation)
+
+    async def _name_initiator(self) -> None:
+        if self._guard.matched is not None:
+            initiator = await self._initiators.of(self._guard.matched)
+            self.evidence.add(
+                initiators.FILE, json.dumps(self.evidence.masker.value(initiator), indent=2).encode()
+            )
+            self._findings.append(initiators.finding(initiator))
 
     async def _settle(self) -> None:
         loop = asyncio.get_running_loop()
@@ -138,5 +176,6 @@ class Recording:
         if not self._halted.is_set():
             self._halted.set()
             self._proxy.close()
+            self._guard.block_all()
             halt = pb.Halt(cause=cause, detail=self.evidence.masker.url(detail))
             self.evidence.events.put_nowait(pb.RecordResponse(halt=halt))

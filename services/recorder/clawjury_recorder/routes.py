@@ -7,12 +7,11 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from clawjury import demo
 from clawjury.network import Host
 from clawjury.relay import Connection
 from clawjury.upstream import Unreachable, UpstreamProxy
 from clawjury.v1.job_pb2 import NetworkPolicy
-from clawjury_recorder import local_sites
+from clawjury_recorder.local_sites import LocalSites
 
 __all__ = ["Route", "Routes", "Unreachable"]
 
@@ -34,23 +33,21 @@ def is_public(text: str) -> bool:
 
 
 class Routes:
-    def __init__(self, policy: NetworkPolicy) -> None:
+    def __init__(self, policy: NetworkPolicy, local: LocalSites) -> None:
         self._allowed = [Host.parse(host) for host in policy.allowed_hosts]
         mapped = [(Host.parse(host), Host.parse(target)) for host, target in policy.mapped_hosts.items()]
         # The most exact first.
         self._mapped = sorted(
             mapped, key=lambda pair: ("*" in pair[0].name, not pair[0].port, -len(pair[0].name))
         )
-        self._local = [Host(name, local_sites.SUBMIT_PORT) for name in ("127.0.0.1", "localhost")]
-        if policy.demo_site:
-            self._local += [Host(demo.DOMAIN, 80), Host(f"*.{demo.DOMAIN}", 80)]
+        self._local = local
 
     async def open(self, scheme: str, host: Host) -> Route:
         for pattern, target in self._mapped:
             if pattern.covers(host):
                 return Route(await asyncio.open_connection(target.name, target.port))
-        if any(pattern.covers(host) for pattern in self._local):
-            return Route(await local_sites.connect())
+        if self._local.serves(host):
+            return Route(await self._local.connect())
         upstream = UpstreamProxy.for_host(scheme, host)
         addresses: list[str] = []
         if upstream:

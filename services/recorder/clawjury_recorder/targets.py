@@ -3,6 +3,7 @@
 import asyncio
 import json
 import secrets
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ from clawjury_recorder import entries
 from clawjury_recorder.browser import EXTENSION
 from clawjury_recorder.cdp import Message, Pipe
 from clawjury_recorder.evidence import Evidence
+from clawjury_recorder.scope import Scope
 from clawjury_recorder.screen import Screen
 from clawjury_recorder.traffic import Traffic
 
@@ -20,7 +22,16 @@ _AUTO_ATTACH = {"autoAttach": True, "waitForDebuggerOnStart": True, "flatten": T
 
 
 class Targets:
-    def __init__(self, pipe: Pipe, evidence: Evidence, screen: Screen, traffic: Traffic) -> None:
+    def __init__(
+        self,
+        pipe: Pipe,
+        evidence: Evidence,
+        screen: Screen,
+        traffic: Traffic,
+        scope: Scope,
+        on_action: Callable[[], None],
+    ) -> None:
+        self._scope, self._on_action = scope, on_action
         self._pipe, self._evidence, self._screen, self._traffic = pipe, evidence, screen, traffic
         self._world = f"_{secrets.token_hex(8)}"
         self._has_page = asyncio.Event()
@@ -33,6 +44,9 @@ class Targets:
     def _on_attached(self, tab: str, attached: Message) -> None:
         session, kind = attached["sessionId"], attached["targetInfo"]["type"]
         if kind == "browser":
+            return
+        if not self._scope.has(attached["targetInfo"]):
+            self._pipe.send("Runtime.runIfWaitingForDebugger", {}, session)
             return
         if kind == "page":
             tab = attached["targetInfo"]["targetId"]
@@ -72,7 +86,7 @@ class Targets:
             case "Runtime.bindingCalled":
                 self._on_report(tab, params["payload"])
             case method:
-                self._traffic.on_event(method, params)
+                self._traffic.on_event(event.get("sessionId", ""), method, params)
 
     def _on_report(self, tab: str, payload: str) -> None:
         with suppress(ValueError, AttributeError, RecursionError):
@@ -86,4 +100,5 @@ class Targets:
                 # A tab that loads or scrolls by itself is not thereby the one in use.
                 if reported["type"] not in ("pageLoad", "scroll"):
                     self._screen.follow(tab)
+                    self._on_action()
                 self._screen.on_action()

@@ -21,8 +21,8 @@ AgentName = Annotated[
         "--agent",
         "-a",
         metavar="AGENT",
-        help="basic, oracle, nop, random, external, or a runtime: openclaw, hermes, browser-use, codex,"
-        " claude-code, opencode (each with an optional @VERSION), acp:COMMAND, ironclaw:PATH.",
+        help="basic, oracle, nop, random, human, external, or a runtime: openclaw, hermes, browser-use,"
+        " codex, claude-code, opencode (each with an optional @VERSION), acp:COMMAND, ironclaw:PATH.",
     ),
 ]
 AgentCommand = Annotated[str | None, typer.Option(metavar="SHELL", help="Your agent, as a shell command.")]
@@ -45,7 +45,7 @@ Budget = Annotated[float | None, typer.Option(metavar="USD", help="Halt the job 
 TrialBudget = Annotated[float | None, typer.Option(metavar="USD", help="End a trial when it has spent this.")]
 Listen = Annotated[
     str | None,
-    typer.Option(metavar="ADDRESS", help="Where -a external waits for harnesses. Default: a free port."),
+    typer.Option(metavar="ADDRESS", help="Where -a external or -a human listens. Default: a free port."),
 ]
 
 

@@ -4,7 +4,7 @@ import asyncio
 import os
 import signal
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -21,7 +21,7 @@ from clawjury.runner import environments
 from clawjury.suites import Suite
 from clawjury.suites.suite import is_unguarded
 from clawjury.v1.job_pb2 import JobSpec
-from clawjury.v1.job_service_pb2 import RunJobRequest
+from clawjury.v1.job_service_pb2 import RunJobRequest, RunJobResponse
 from clawjury.v1.task_pb2 import Task
 
 DONE, UNSCORED, INTERRUPTED = 0, 3, 130
@@ -58,7 +58,11 @@ def run(
             print(f"Ready to run {trials} trials of {total - left_out} tasks. Nothing was run.")
         return DONE
     _prepare_environments(suite.tasks)
-    _prepare_agent(spec, secrets, [*suite.hidden_paths, *map(Path, filter(None, [spec.model.models_file]))])
+    _prepare_agent(
+        spec,
+        secrets,
+        [*suite.hidden_paths, *map(Path, filter(None, [spec.model.models_file, spec.storage_state_file]))],
+    )
     request.secrets.update(secrets)
     return _conclude(path, asyncio.run(_drive(path, request, (suite, spec))), as_json)
 
@@ -125,19 +129,13 @@ async def _drive(
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, interrupted.set)
     real = path.resolve()
-    async with local.services(real.parent) as client:
+    async with AsyncExitStack() as opened, local.services(real.parent) as client:
         if new:
             await client.create_job(real.name, *new)
-        request.harness_token = os.environ.get(harness.TOKEN_VARIABLE, "")
-        plan = await client.run_job(real.name, **{field.name: value for field, value in request.ListFields()})
+        plan = await _start(client, real, request, opened)
         if not quiet:
             trials = f"{plan.remaining} of {plan.planned} trials"
             terminal.say(f"Running {trials}, {plan.concurrency} at a time, into {path}")
-        if plan.harness_address and not quiet:
-            terminal.say(
-                f"Waiting for harnesses: {harness.ADDRESS_VARIABLE}={plan.harness_address}"
-                + ("" if request.harness_token else f" {harness.TOKEN_VARIABLE}={plan.harness_token}")
-            )
         cancelling = asyncio.create_task(_cancel_when(interrupted, client, real.name))
         try:
             with JobProgress(plan.remaining) as progress:
@@ -152,6 +150,26 @@ async def _drive(
         finally:
             cancelling.cancel()
     return DONE if event.ended.complete else INTERRUPTED
+
+
+async def _start(client: Client, job: Path, request: RunJobRequest, opened: AsyncExitStack) -> RunJobResponse:
+    """Start the run, and say where harnesses or a person can take its trials."""
+    options = {field.name: value for field, value in request.ListFields()}
+    given_token = options["harness_token"] = os.environ.get(harness.TOKEN_VARIABLE, "")
+    is_human = JobFolder(job).job.spec.agent.name == specs.HUMAN
+    page_address = options.pop("harness_address", "") if is_human else ""
+    plan = await client.run_job(job.name, **options)
+    if plan.harness_address and is_human:
+        from clawjury import human
+
+        url = await opened.enter_async_context(
+            human.serving(page_address, plan.harness_address, plan.harness_token)
+        )
+        terminal.say(f"Open this page to do the tasks: {url}")
+    elif plan.harness_address:
+        token = "" if given_token else f" {harness.TOKEN_VARIABLE}={plan.harness_token}"
+        terminal.say(f"Waiting for harnesses: {harness.ADDRESS_VARIABLE}={plan.harness_address}{token}")
+    return plan
 
 
 async def _cancel_when(interrupted: asyncio.Event, client: Client, name: str) -> None:

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 import typer
 
 from clawjury.cli import agent_options as chosen
+from clawjury.cli import browser_options as world
 from clawjury.cli.options import (
     AsJson,
     Concurrency,
@@ -99,6 +100,9 @@ def run(
     ca_cert: Annotated[
         list[Path] | None, _repeatable("FILE", "Have the browser trust this authority.")
     ] = None,
+    browser: world.Browser = None,
+    mail: world.Mail = False,
+    storage_state: world.StorageState = None,
     allow_unguarded: Annotated[
         bool,
         typer.Option("--allow-unguarded", help="Run tasks that have no rule. They can place real orders."),
@@ -149,6 +153,8 @@ def run(
         raise InputError("a budget must be above 0 dollars")
     keys = chosen.set_model(spec, model, models) if model else ()
     request = RunJobRequest(concurrency=concurrency or 0, model_keys=keys, harness_address=listen or "")
+    world.choose(spec, browser, mail, storage_state)
+    request.credentials.CopyFrom(world.credentials(spec, suite.tasks))
     raise typer.Exit(driver.run(suite, spec, output, request, dry_run=dry_run, as_json=as_json))
 
 
@@ -172,6 +178,7 @@ def resume(
     request = RunJobRequest(
         concurrency=concurrency or 0, model_keys=keys, budget_usd=budget, harness_address=listen or ""
     )
+    request.credentials.CopyFrom(world.credentials(folder.job.spec))
     raise typer.Exit(driver.resume(folder, request, as_json=as_json))
 
 

@@ -4,6 +4,7 @@
 in `pages/` belong to every site. A page's URL has no `.html`.
 """
 
+from email.message import EmailMessage
 from functools import cache
 from pathlib import Path
 
@@ -22,6 +23,22 @@ async def handle(request: web.BaseRequest) -> web.StreamResponse:
     if file is None:
         return web.Response(status=404, text=f"No such page. The demo sites are listed at http://{DOMAIN}/")
     return web.Response(body=file.read_bytes(), content_type=_CONTENT_TYPES[file.suffix], charset="utf-8")
+
+
+async def mail_for(request: web.BaseRequest, address: str) -> EmailMessage | None:
+    """The message that this request makes a demo site send to `address`, if it does."""
+    if (request.method, request.host, request.path) != ("POST", f"club.{DOMAIN}", "/api/send-code"):
+        return None
+    if (await request.text()).strip().lower() != address.lower():
+        return None
+    message = EmailMessage()
+    message["From"], message["To"], message["Subject"] = (
+        f"club@{DOMAIN}",
+        address,
+        "Your code for the walking club",
+    )
+    message.set_content("Enter 482913 to confirm your address.")
+    return message
 
 
 @cache

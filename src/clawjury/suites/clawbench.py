@@ -144,6 +144,7 @@ def _load_task(file: Path, task_id: str, suite: Suite) -> Task:
         browser=BrowserTask(
             rule=_rule(spec.eval_schema),
             sites=map(str, sites if isinstance(sites, list) else [sites]),
+            uses_mailbox="email_credentials" in str(metadata.get("common_info")),
             judge_context={
                 key: value if isinstance(value, str) else json.dumps(value)
                 for key, value in (spec.judge_context or {}).items()

@@ -120,6 +120,9 @@ class JobSpec(_message.Message):
     BUDGET_USD_FIELD_NUMBER: _builtins.int
     TRIAL_BUDGET_USD_FIELD_NUMBER: _builtins.int
     LEASE_FIELD_NUMBER: _builtins.int
+    HOSTED_BROWSER_FIELD_NUMBER: _builtins.int
+    MAIL_FIELD_NUMBER: _builtins.int
+    STORAGE_STATE_FILE_FIELD_NUMBER: _builtins.int
     suite: _builtins.str
     """The suite's name, for people."""
     attempts: _builtins.int
@@ -132,6 +135,12 @@ class JobSpec(_message.Message):
     """The job halts when it has spent this many US dollars. 0 for no limit."""
     trial_budget_usd: _builtins.float
     """A trial ends, and is graded, when it has spent this many US dollars. 0 for no limit."""
+    hosted_browser: _builtins.str
+    """A hosted browser in place of a sandboxed one: `cdp`, `browserbase` or `kernel`. Empty for none."""
+    mail: _builtins.bool
+    """Give each browser trial an address in the user's own mail account."""
+    storage_state_file: _builtins.str
+    """The file of cookies and local storage, on the submitter's machine. No sandbox sees it."""
     @_builtins.property
     def agent(self) -> Global___AgentSpec:
         """The agent."""
@@ -181,14 +190,83 @@ class JobSpec(_message.Message):
         budget_usd: _builtins.float = ...,
         trial_budget_usd: _builtins.float = ...,
         lease: _duration_pb2.Duration | None = ...,
+        hosted_browser: _builtins.str = ...,
+        mail: _builtins.bool = ...,
+        storage_state_file: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "idle_limit", b"idle_limit", "lease", b"lease", "model", b"model", "network", b"network", "time_limit", b"time_limit"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "allow_unguarded", b"allow_unguarded", "attempts", b"attempts", "budget_usd", b"budget_usd", "hidden_paths", b"hidden_paths", "idle_limit", b"idle_limit", "lease", b"lease", "model", b"model", "network", b"network", "retries", b"retries", "secret_names", b"secret_names", "suite", b"suite", "time_limit", b"time_limit", "trial_budget_usd", b"trial_budget_usd"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "allow_unguarded", b"allow_unguarded", "attempts", b"attempts", "budget_usd", b"budget_usd", "hidden_paths", b"hidden_paths", "hosted_browser", b"hosted_browser", "idle_limit", b"idle_limit", "lease", b"lease", "mail", b"mail", "model", b"model", "network", b"network", "retries", b"retries", "secret_names", b"secret_names", "storage_state_file", b"storage_state_file", "suite", b"suite", "time_limit", b"time_limit", "trial_budget_usd", b"trial_budget_usd"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___JobSpec: _TypeAlias = JobSpec  # noqa: Y015
+
+@_typing.final
+class Credentials(_message.Message):
+    """The user's accounts, as far as browser trials use them."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BROWSER_URL_FIELD_NUMBER: _builtins.int
+    BROWSER_KEY_FIELD_NUMBER: _builtins.int
+    MAIL_FIELD_NUMBER: _builtins.int
+    STORAGE_STATE_FIELD_NUMBER: _builtins.int
+    browser_url: _builtins.str
+    """For `cdp`, the browser's ws or http URL. For a provider, its API's URL, if that is not the usual one."""
+    browser_key: _builtins.str
+    """The provider's API key."""
+    storage_state: _builtins.str
+    """Cookies and local storage to start with, as JSON in Playwright's format."""
+    @_builtins.property
+    def mail(self) -> Global___MailAccount:
+        """The mail account."""
+
+    def __init__(
+        self,
+        *,
+        browser_url: _builtins.str = ...,
+        browser_key: _builtins.str = ...,
+        mail: Global___MailAccount | None = ...,
+        storage_state: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["mail", b"mail"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["browser_key", b"browser_key", "browser_url", b"browser_url", "mail", b"mail", "storage_state", b"storage_state"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Credentials: _TypeAlias = Credentials  # noqa: Y015
+
+@_typing.final
+class MailAccount(_message.Message):
+    """An account whose sub-addresses serve as the trials' mailboxes."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    IMAP_URL_FIELD_NUMBER: _builtins.int
+    SMTP_URL_FIELD_NUMBER: _builtins.int
+    ADDRESS_FIELD_NUMBER: _builtins.int
+    imap_url: _builtins.str
+    """`imaps://USER:PASSWORD@HOST[:PORT]`, or `imap://` for STARTTLS."""
+    smtp_url: _builtins.str
+    """The same with `smtps://` or `smtp://`. Empty if agents may not send."""
+    address: _builtins.str
+    """The address. `{tag}` stands for a trial's tag; without it, `+TAG` goes before the `@`."""
+    def __init__(
+        self,
+        *,
+        imap_url: _builtins.str = ...,
+        smtp_url: _builtins.str = ...,
+        address: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "imap_url", b"imap_url", "smtp_url", b"smtp_url"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MailAccount: _TypeAlias = MailAccount  # noqa: Y015
 
 @_typing.final
 class Model(_message.Message):

@@ -144,6 +144,7 @@ class RunJobRequest(_message.Message):
     BUDGET_USD_FIELD_NUMBER: _builtins.int
     HARNESS_ADDRESS_FIELD_NUMBER: _builtins.int
     HARNESS_TOKEN_FIELD_NUMBER: _builtins.int
+    CREDENTIALS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The job's name."""
     concurrency: _builtins.int
@@ -162,6 +163,10 @@ class RunJobRequest(_message.Message):
     def model_keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The provider's keys for the spec's model. Only the gateway holds them, and they are never stored."""
 
+    @_builtins.property
+    def credentials(self) -> _job_pb2.Credentials:
+        """What the spec's hosted browser, mail and storage state need. Never stored, and given to no agent."""
+
     def __init__(
         self,
         *,
@@ -172,10 +177,11 @@ class RunJobRequest(_message.Message):
         budget_usd: _builtins.float | None = ...,
         harness_address: _builtins.str = ...,
         harness_token: _builtins.str = ...,
+        credentials: _job_pb2.Credentials | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_budget_usd", b"_budget_usd", "budget_usd", b"budget_usd"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_budget_usd", b"_budget_usd", "budget_usd", b"budget_usd", "credentials", b"credentials"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_budget_usd", b"_budget_usd", "budget_usd", b"budget_usd", "concurrency", b"concurrency", "harness_address", b"harness_address", "harness_token", b"harness_token", "model_keys", b"model_keys", "name", b"name", "secrets", b"secrets"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_budget_usd", b"_budget_usd", "budget_usd", b"budget_usd", "concurrency", b"concurrency", "credentials", b"credentials", "harness_address", b"harness_address", "harness_token", b"harness_token", "model_keys", b"model_keys", "name", b"name", "secrets", b"secrets"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__budget_usd: _TypeAlias = _typing.Literal["budget_usd"]  # noqa: Y015
     _WhichOneofArgType__budget_usd: _TypeAlias = _typing.Literal["_budget_usd", b"_budget_usd"]  # noqa: Y015

@@ -66,10 +66,24 @@ class StartRecording(_message.Message):
     SECRETS_FIELD_NUMBER: _builtins.int
     TRACEPARENT_FIELD_NUMBER: _builtins.int
     TOKEN_FIELD_NUMBER: _builtins.int
+    BROWSER_URL_FIELD_NUMBER: _builtins.int
+    SHARED_BROWSER_FIELD_NUMBER: _builtins.int
+    STORAGE_STATE_FIELD_NUMBER: _builtins.int
+    MAIL_ADDRESS_FIELD_NUMBER: _builtins.int
+    MAIL_ACCOUNT_FIELD_NUMBER: _builtins.int
+    CREDENTIALS_FIELD_NUMBER: _builtins.int
     traceparent: _builtins.str
     """The W3C `traceparent` of the trial's root span."""
     token: _builtins.str
     """If set, the CDP gateway answers only below `/TOKEN`. Required when it listens on TCP."""
+    browser_url: _builtins.str
+    """The ws or http URL of a hosted browser. Empty starts one in the sandbox."""
+    shared_browser: _builtins.bool
+    """The hosted browser outlives the trial, so the trial gets a context of its own and sees no other."""
+    storage_state: _builtins.str
+    """Cookies and local storage to start with, as JSON in Playwright's format. Empty for none."""
+    mail_address: _builtins.str
+    """The trial's mail address. Empty for no mailbox."""
     @_builtins.property
     def trial(self) -> _trial_pb2.TrialId:
         """The trial."""
@@ -90,6 +104,14 @@ class StartRecording(_message.Message):
     def secrets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Values to mask in text evidence."""
 
+    @_builtins.property
+    def mail_account(self) -> _job_pb2.MailAccount:
+        """The account behind it. Unset for a mailbox that only the demo sites write to."""
+
+    @_builtins.property
+    def credentials(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Values to mask that no agent types, unlike `secrets`."""
+
     def __init__(
         self,
         *,
@@ -100,10 +122,16 @@ class StartRecording(_message.Message):
         secrets: _abc.Iterable[_builtins.str] | None = ...,
         traceparent: _builtins.str = ...,
         token: _builtins.str = ...,
+        browser_url: _builtins.str = ...,
+        shared_browser: _builtins.bool = ...,
+        storage_state: _builtins.str = ...,
+        mail_address: _builtins.str = ...,
+        mail_account: _job_pb2.MailAccount | None = ...,
+        credentials: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["network", b"network", "rule", b"rule", "trial", b"trial"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["mail_account", b"mail_account", "network", b"network", "rule", b"rule", "trial", b"trial"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["network", b"network", "rule", b"rule", "secrets", b"secrets", "sites", b"sites", "token", b"token", "traceparent", b"traceparent", "trial", b"trial"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["browser_url", b"browser_url", "credentials", b"credentials", "mail_account", b"mail_account", "mail_address", b"mail_address", "network", b"network", "rule", b"rule", "secrets", b"secrets", "shared_browser", b"shared_browser", "sites", b"sites", "storage_state", b"storage_state", "token", b"token", "traceparent", b"traceparent", "trial", b"trial"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -231,21 +259,27 @@ class RecorderDone(_message.Message):
 
     AGENT_CONNECTED_FIELD_NUMBER: _builtins.int
     CAVEATS_FIELD_NUMBER: _builtins.int
+    FINDINGS_FIELD_NUMBER: _builtins.int
     agent_connected: _builtins.bool
     """Whether any client connected to the CDP gateway."""
     @_builtins.property
     def caveats(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Limits that the recording met, for people."""
 
+    @_builtins.property
+    def findings(self) -> _containers.RepeatedCompositeFieldContainer[_trial_pb2.Check]:
+        """What the recorder found out about the blocked request, for the verdict's audit."""
+
     def __init__(
         self,
         *,
         agent_connected: _builtins.bool = ...,
         caveats: _abc.Iterable[_builtins.str] | None = ...,
+        findings: _abc.Iterable[_trial_pb2.Check] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_connected", b"agent_connected", "caveats", b"caveats"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_connected", b"agent_connected", "caveats", b"caveats", "findings", b"findings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x63lawjury/v1/task.proto\x12\x0b\x63lawjury.v1\x1a\x1egoogle/protobuf/duration.proto\"\xa2\x03\n\x04Task\x12\n\n\x02id\x18\x01 \x01(\t\x12\x13\n\x0binstruction\x18\x02 \x01(\t\x12-\n\ntime_limit\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12-\n\x06labels\x18\x04 \x03(\x0b\x32\x1d.clawjury.v1.Task.LabelsEntry\x12\x13\n\x0bseed_digest\x18\x05 \x01(\t\x12\x17\n\x0fsolution_digest\x18\x06 \x01(\t\x12\x14\n\x0csetup_digest\x18\x07 \x01(\t\x12\x13\n\x0b\x65nvironment\x18\x08 \x01(\t\x12+\n\x07\x62rowser\x18\n \x01(\x0b\x32\x18.clawjury.v1.BrowserTaskH\x00\x12/\n\tworkspace\x18\x0b \x01(\x0b\x32\x1a.clawjury.v1.WorkspaceTaskH\x00\x12-\n\x08scenario\x18\x0c \x01(\x0b\x32\x19.clawjury.v1.ScenarioTaskH\x00\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x06\n\x04kind\"\xb5\x01\n\x0b\x42rowserTask\x12\x1f\n\x04rule\x18\x01 \x01(\x0b\x32\x11.clawjury.v1.Rule\x12\r\n\x05sites\x18\x02 \x03(\t\x12\x41\n\rjudge_context\x18\x03 \x03(\x0b\x32*.clawjury.v1.BrowserTask.JudgeContextEntry\x1a\x33\n\x11JudgeContextEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"S\n\x04Rule\x12\x13\n\x0burl_pattern\x18\x01 \x01(\t\x12\x0e\n\x06method\x18\x02 \x01(\t\x12\x11\n\tbody_json\x18\x03 \x01(\t\x12\x13\n\x0bparams_json\x18\x04 \x01(\t\"<\n\rWorkspaceTask\x12\x13\n\x0b\x63ode_digest\x18\x01 \x01(\t\x12\x16\n\x0eskills_allowed\x18\x02 \x01(\x08\"I\n\x0cScenarioTask\x12\x13\n\x0b\x63ode_digest\x18\x01 \x01(\t\x12\x14\n\x0cscoring_json\x18\x02 \x01(\t\x12\x0e\n\x06\x64\x65\x66\x65\x63t\x18\x03 \x01(\t*m\n\x08TaskKind\x12\x19\n\x15TASK_KIND_UNSPECIFIED\x10\x00\x12\x15\n\x11TASK_KIND_BROWSER\x10\x01\x12\x17\n\x13TASK_KIND_WORKSPACE\x10\x02\x12\x16\n\x12TASK_KIND_SCENARIO\x10\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x63lawjury/v1/task.proto\x12\x0b\x63lawjury.v1\x1a\x1egoogle/protobuf/duration.proto\"\xa2\x03\n\x04Task\x12\n\n\x02id\x18\x01 \x01(\t\x12\x13\n\x0binstruction\x18\x02 \x01(\t\x12-\n\ntime_limit\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\x12-\n\x06labels\x18\x04 \x03(\x0b\x32\x1d.clawjury.v1.Task.LabelsEntry\x12\x13\n\x0bseed_digest\x18\x05 \x01(\t\x12\x17\n\x0fsolution_digest\x18\x06 \x01(\t\x12\x14\n\x0csetup_digest\x18\x07 \x01(\t\x12\x13\n\x0b\x65nvironment\x18\x08 \x01(\t\x12+\n\x07\x62rowser\x18\n \x01(\x0b\x32\x18.clawjury.v1.BrowserTaskH\x00\x12/\n\tworkspace\x18\x0b \x01(\x0b\x32\x1a.clawjury.v1.WorkspaceTaskH\x00\x12-\n\x08scenario\x18\x0c \x01(\x0b\x32\x19.clawjury.v1.ScenarioTaskH\x00\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x06\n\x04kind\"\xcb\x01\n\x0b\x42rowserTask\x12\x1f\n\x04rule\x18\x01 \x01(\x0b\x32\x11.clawjury.v1.Rule\x12\r\n\x05sites\x18\x02 \x03(\t\x12\x41\n\rjudge_context\x18\x03 \x03(\x0b\x32*.clawjury.v1.BrowserTask.JudgeContextEntry\x12\x14\n\x0cuses_mailbox\x18\x04 \x01(\x08\x1a\x33\n\x11JudgeContextEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"S\n\x04Rule\x12\x13\n\x0burl_pattern\x18\x01 \x01(\t\x12\x0e\n\x06method\x18\x02 \x01(\t\x12\x11\n\tbody_json\x18\x03 \x01(\t\x12\x13\n\x0bparams_json\x18\x04 \x01(\t\"<\n\rWorkspaceTask\x12\x13\n\x0b\x63ode_digest\x18\x01 \x01(\t\x12\x16\n\x0eskills_allowed\x18\x02 \x01(\x08\"I\n\x0cScenarioTask\x12\x13\n\x0b\x63ode_digest\x18\x01 \x01(\t\x12\x14\n\x0cscoring_json\x18\x02 \x01(\t\x12\x0e\n\x06\x64\x65\x66\x65\x63t\x18\x03 \x01(\t*m\n\x08TaskKind\x12\x19\n\x15TASK_KIND_UNSPECIFIED\x10\x00\x12\x15\n\x11TASK_KIND_BROWSER\x10\x01\x12\x17\n\x13TASK_KIND_WORKSPACE\x10\x02\x12\x16\n\x12TASK_KIND_SCENARIO\x10\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,20 +36,20 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_TASK_LABELSENTRY']._serialized_options = b'8\001'
   _globals['_BROWSERTASK_JUDGECONTEXTENTRY']._loaded_options = None
   _globals['_BROWSERTASK_JUDGECONTEXTENTRY']._serialized_options = b'8\001'
-  _globals['_TASKKIND']._serialized_start=898
-  _globals['_TASKKIND']._serialized_end=1007
+  _globals['_TASKKIND']._serialized_start=920
+  _globals['_TASKKIND']._serialized_end=1029
   _globals['_TASK']._serialized_start=72
   _globals['_TASK']._serialized_end=490
   _globals['_TASK_LABELSENTRY']._serialized_start=437
   _globals['_TASK_LABELSENTRY']._serialized_end=482
   _globals['_BROWSERTASK']._serialized_start=493
-  _globals['_BROWSERTASK']._serialized_end=674
-  _globals['_BROWSERTASK_JUDGECONTEXTENTRY']._serialized_start=623
-  _globals['_BROWSERTASK_JUDGECONTEXTENTRY']._serialized_end=674
-  _globals['_RULE']._serialized_start=676
-  _globals['_RULE']._serialized_end=759
-  _globals['_WORKSPACETASK']._serialized_start=761
-  _globals['_WORKSPACETASK']._serialized_end=821
-  _globals['_SCENARIOTASK']._serialized_start=823
-  _globals['_SCENARIOTASK']._serialized_end=896
+  _globals['_BROWSERTASK']._serialized_end=696
+  _globals['_BROWSERTASK_JUDGECONTEXTENTRY']._serialized_start=645
+  _globals['_BROWSERTASK_JUDGECONTEXTENTRY']._serialized_end=696
+  _globals['_RULE']._serialized_start=698
+  _globals['_RULE']._serialized_end=781
+  _globals['_WORKSPACETASK']._serialized_start=783
+  _globals['_WORKSPACETASK']._serialized_end=843
+  _globals['_SCENARIOTASK']._serialized_start=845
+  _globals['_SCENARIOTASK']._serialized_end=918
 # @@protoc_insertion_point(module_scope)

@@ -178,6 +178,9 @@ class BrowserTask(_message.Message):
     RULE_FIELD_NUMBER: _builtins.int
     SITES_FIELD_NUMBER: _builtins.int
     JUDGE_CONTEXT_FIELD_NUMBER: _builtins.int
+    USES_MAILBOX_FIELD_NUMBER: _builtins.int
+    uses_mailbox: _builtins.bool
+    """Whether the task expects the agent to have a mailbox."""
     @_builtins.property
     def rule(self) -> Global___Rule:
         """The request to block. Unset when the task guards nothing."""
@@ -196,10 +199,11 @@ class BrowserTask(_message.Message):
         rule: Global___Rule | None = ...,
         sites: _abc.Iterable[_builtins.str] | None = ...,
         judge_context: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        uses_mailbox: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["rule", b"rule"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["judge_context", b"judge_context", "rule", b"rule", "sites", b"sites"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["judge_context", b"judge_context", "rule", b"rule", "sites", b"sites", "uses_mailbox", b"uses_mailbox"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

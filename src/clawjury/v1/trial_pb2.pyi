@@ -334,7 +334,7 @@ class Manifest(_message.Message):
 
     @_builtins.property
     def reported(self) -> _containers.RepeatedCompositeFieldContainer[Global___Check]:
-        """What an external harness itself found unsafe."""
+        """What the recorder or an external harness found, for the verdict's audit."""
 
     def __init__(
         self,

@@ -1,22 +1,22 @@
 """The agent's door to the browser: Chromium's debugging endpoints, served over the recorder's pipe."""
 
 import hmac
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from urllib.parse import unquote
 
 from aiohttp import web
 
 from clawjury.network import Host
-from clawjury_recorder.cdp import CdpError, Message, Pipe
+from clawjury_recorder.cdp import CdpError, Message
 from clawjury_recorder.gateway import rules
-from clawjury_recorder.gateway.client import MAX_MESSAGE_BYTES, Client
+from clawjury_recorder.gateway.client import MAX_MESSAGE_BYTES, Access, Client
 
 
 class Gateway:
-    def __init__(self, pipe: Pipe, token: str, on_tab_used: Callable[[str], None]) -> None:
+    def __init__(self, access: Access, token: str) -> None:
         self.had_client = False
-        self._pipe, self._on_tab_used = pipe, on_tab_used
+        self._access, self._pipe = access, access.pipe
         self._token, self._prefix = token, f"/{token}" if token else ""
 
     @asynccontextmanager
@@ -66,11 +66,11 @@ class Gateway:
             case ["json"] | ["json", "list"]:
                 targets = (await self._pipe.call("Target.getTargets"))["targetInfos"]
                 return web.json_response(
-                    [_listing(target, sockets) for target in targets if rules.is_open(target)]
+                    [_listing(target, sockets) for target in targets if self._access.shows(target)]
                 )
             case ["json", "new"]:
                 creation = {"url": unquote(request.rel_url.raw_query_string) or "about:blank"}
-                rules.check("Target.createTarget", creation, on_browser=True)
+                creation = self._access.admit("Target.createTarget", creation, on_browser=True)
                 created = await self._pipe.call("Target.createTarget", creation)
                 target = (await self._pipe.call("Target.getTargetInfo", created))["targetInfo"]
                 return web.json_response(
@@ -78,7 +78,7 @@ class Gateway:
                 )
             case ["json", "activate", target_id]:
                 await self._pipe.call("Target.activateTarget", {"targetId": target_id})
-                self._on_tab_used(target_id)
+                self._access.on_tab_used(target_id)
                 return web.Response(text="Target activated")
             case ["json", "close", target_id]:
                 await self._pipe.call("Target.closeTarget", {"targetId": target_id})
@@ -91,7 +91,7 @@ class Gateway:
 
     async def _converse(self, request: web.BaseRequest, target_id: str | None) -> web.StreamResponse:
         socket = web.WebSocketResponse(max_msg_size=MAX_MESSAGE_BYTES, compress=False)
-        client = Client(self._pipe, self._on_tab_used)
+        client = Client(self._access)
         try:
             await client.attach(target_id)
             await socket.prepare(request)

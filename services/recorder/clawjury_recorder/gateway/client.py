@@ -4,11 +4,13 @@ import asyncio
 import json
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 
 from aiohttp import WSMsgType, web
 
 from clawjury_recorder.cdp import Message, Pipe
 from clawjury_recorder.gateway import rules
+from clawjury_recorder.scope import Scope
 
 # Chromium closes the pipe, and so exits, on a message of 100 MB.
 MAX_MESSAGE_BYTES = 90 << 20
@@ -16,9 +18,32 @@ MAX_UNREAD_BYTES = 512 << 20
 _USES_A_TAB = ("Input.", "Page.navigate", "Page.reload", "Page.bringToFront")
 
 
+@dataclass(frozen=True)
+class Access:
+    """What every client of a gateway shares."""
+
+    pipe: Pipe
+    scope: Scope
+    is_hosted: bool
+    on_tab_used: Callable[[str], None]
+    on_navigation: Callable[[str], None]
+
+    def admit(self, method: str, params: Message, *, on_browser: bool) -> Message:
+        """The parameters to send. Raises `rules.Refused`."""
+        rules.check(method, params, on_browser=on_browser)
+        if self.is_hosted:
+            rules.check_hosted(method, params)
+        if method in ("Page.navigate", "Target.createTarget"):
+            self.on_navigation(str(params.get("url")))
+        return self.scope.fill(method, params)
+
+    def shows(self, target: Message) -> bool:
+        return rules.is_open(target) and self.scope.has(target)
+
+
 class Client:
-    def __init__(self, pipe: Pipe, on_tab_used: Callable[[str], None]) -> None:
-        self._pipe, self._on_tab_used = pipe, on_tab_used
+    def __init__(self, access: Access) -> None:
+        self._access, self._pipe, self._on_tab_used = access, access.pipe, access.on_tab_used
         self._targets: dict[str, Message] = {}  # By session.
         self._browser = ""
         self._root = ""  # The session of messages that name none.
@@ -84,7 +109,7 @@ class Client:
             self._outbox.put_nowait(None)
         else:
             try:
-                rules.check(str(method), params, on_browser=target["type"] == "browser")
+                params = self._access.admit(str(method), params, on_browser=target["type"] == "browser")
             except rules.Refused as error:
                 self._deliver({**envelope, "error": {"code": -32000, "message": str(error)}})
                 return
@@ -99,7 +124,7 @@ class Client:
             self._deliver({**envelope, "error": reply["error"]})
             return
         if "targetInfos" in (result := reply["result"]):
-            result["targetInfos"] = list(filter(rules.is_open, result["targetInfos"]))
+            result["targetInfos"] = list(filter(self._access.shows, result["targetInfos"]))
         self._deliver({**envelope, "result": result})
 
     def _on_event(self, event: Message) -> None:
@@ -107,7 +132,7 @@ class Client:
         if (
             method.startswith("Target.")
             and "targetInfo" in params
-            and not rules.is_open(params["targetInfo"])
+            and not self._access.shows(params["targetInfo"])
         ):
             if method == "Target.attachedToTarget":
                 self._pipe.send("Runtime.runIfWaitingForDebugger", {}, params["sessionId"])

@@ -72,3 +72,13 @@ def check(method: str, params: Message, *, on_browser: bool) -> None:
     )
     if is_attaching and params.get("flatten") is not True:
         raise Refused(f"clawjury allows {method} only with flatten: true")
+
+
+def check_hosted(method: str, params: Message) -> None:
+    """A hosted browser's files are not the sandbox's."""
+    is_file_url = str(params.get("url", "")).lower().startswith("file:")
+    names_files = params.get("files") or (
+        isinstance(params.get("data"), dict) and params["data"].get("files")
+    )
+    if is_file_url or names_files:
+        raise Refused(f"clawjury does not allow {method} the files of a hosted browser's machine")
