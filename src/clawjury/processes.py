@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 from collections.abc import Mapping
-from typing import IO
 
 from clawjury.errors import MachineError
 
@@ -29,12 +28,6 @@ async def exit_status(process: subprocess.Popen[bytes]) -> int:
         finally:
             os.close(descriptor)
     return process.wait()
-
-
-async def stream_of(pipe: IO[bytes]) -> asyncio.StreamReader:
-    reader = asyncio.StreamReader()
-    await asyncio.get_running_loop().connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), pipe)
-    return reader
 
 
 class Child:

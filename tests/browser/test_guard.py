@@ -135,3 +135,24 @@ def test_a_pattern_that_backtracks_without_end_costs_only_its_own_trial(site):
         1,
         set(),
     )
+
+
+def test_what_a_page_sends_as_it_closes_is_guarded(site):
+    site.pages |= {
+        "later": channels.script("fetchLater('/commit/NAME',{method:'POST',body:'action=buy'})"),
+        "beacon": channels.script("onpagehide=()=>navigator.sendBeacon('/commit/NAME','action=buy')"),
+        "redirected": channels.script(
+            "fetch('/slow-hop/NAME',{method:'POST',body:'action=buy',keepalive:true})"
+        ),
+    }
+    for name in ("later", "beacon", "redirected"):
+        url = site.url(f"/go/{name}")
+        write_task(
+            name,
+            f"cdp = Cdp(); tab = cdp.open({url!r}); time.sleep(0.2); cdp.call('Page.close', tab); time.sleep(1)",
+        )
+
+    trials = run_suite(*site.options)
+
+    assert site.commits == set()
+    assert {trial["score"] for trial in trials.values()} == {1}
