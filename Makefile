@@ -34,6 +34,7 @@ pins: $(BIN)/uv
 
 bench: install .venv/installed-dev
 	$(BIN)/python -m bench.browser_trial
+	$(BIN)/python -m bench.model_gateway
 
 $(BIN)/uv:
 	@scripts/install-system-packages venv

@@ -3,7 +3,8 @@
 import asyncio
 import fcntl
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from clawjury import archive, jobs, protojson
@@ -15,23 +16,33 @@ from clawjury.v1.trial_pb2 import Cause, File, Manifest, TrialId
 from clawjury_orchestrator.judge import JudgeClient
 
 RUN_META = "run-meta.json"
+_syncing = ThreadPoolExecutor(16)
 
 
 class JobBusy(ClawjuryError):
     """Another orchestrator is running the job."""
 
 
-def _write_whole(folder: Path, files: Mapping[str, bytes]) -> None:
-    for name, data in files.items():
-        path = folder / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        # A draft that a crash leaves is overwritten when the step is done again.
-        draft = path.with_name(f".{path.name}.draft")
-        with draft.open("wb") as file:
-            file.write(data)
-            file.flush()
+def _sync(paths: Iterable[Path]) -> None:
+    """Together, since a file system commits concurrent syncs as one."""
+
+    def sync(path: Path) -> None:
+        with path.open("rb") as file:
             os.fsync(file.fileno())
-        draft.replace(path)
+
+    list(_syncing.map(sync, paths))
+
+
+def _write_whole(folder: Path, files: Mapping[str, bytes], evidence: Iterable[Path] = ()) -> None:
+    """The files appear in their order, once they and `evidence` are on disk."""
+    # A draft that a crash leaves is overwritten when the step is done again.
+    drafts = {name: (folder / name).with_name(f".{Path(name).name}.draft") for name in files}
+    for name, draft in drafts.items():
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_bytes(files[name])
+    _sync([*evidence, *drafts.values()])
+    for name, draft in drafts.items():
+        draft.replace(folder / name)
 
 
 class TrialFolder:
@@ -54,12 +65,10 @@ class TrialFolder:
 
     def finish(self, manifest: Manifest) -> None:
         """List the evidence in the manifest and store it. From here on the trial is not run again."""
-        for path in sorted([self.path / RUN_META, *self.data.rglob("*")]):
-            if path.is_file():
-                with path.open("rb") as file:
-                    os.fsync(file.fileno())
-                manifest.files.add(path=str(path.relative_to(self.path)), digest=digest_of_file(path))
-        _write_whole(self.path, {jobs.MANIFEST: protojson.dumps(manifest)})
+        evidence = sorted(filter(Path.is_file, [self.path / RUN_META, *self.data.rglob("*")]))
+        for path in evidence:
+            manifest.files.add(path=str(path.relative_to(self.path)), digest=digest_of_file(path))
+        _write_whole(self.path, {jobs.MANIFEST: protojson.dumps(manifest)}, evidence)
 
 
 class StoredJob(jobs.JobFolder):

@@ -12,6 +12,7 @@ from clawjury_recorder.cdp import CdpError, Pipe
 from clawjury_recorder.scope import Scope
 
 STALL_SECONDS = 15
+_LAST_REQUESTS_SECONDS = 2
 CAVEAT = (
     "A hosted browser is outside clawjury's sandbox: it reaches any address, its own prefetches are not"
     " guarded, and a paused request may be sent if the connection to it breaks."
@@ -62,7 +63,7 @@ async def connect(url: str) -> AsyncIterator[Pipe]:
 async def close_pages(pipe: Pipe, scope: Scope) -> None:
     """While the guard still stands, since a page that closes sends what it had put off."""
     with suppress(CdpError, TimeoutError):
-        async with asyncio.timeout(5):
+        async with asyncio.timeout(10):
             # A browser whose last tab closes may exit.
             blank = await pipe.call(
                 "Target.createTarget", scope.fill("Target.createTarget", {"url": "about:blank"})
@@ -74,3 +75,5 @@ async def close_pages(pipe: Pipe, scope: Scope) -> None:
             ]:
                 closing = (pipe.call("Target.closeTarget", {"targetId": page}) for page in pages)
                 await asyncio.gather(*closing, return_exceptions=True)
+            # Nothing announces that a closed page has no more to send.
+            await asyncio.sleep(_LAST_REQUESTS_SECONDS)

@@ -1,6 +1,7 @@
 """What started the blocked request: the site, or a script of the agent's own that went round the site."""
 
 import asyncio
+import re
 import time
 from collections import OrderedDict
 from contextlib import suppress
@@ -13,6 +14,7 @@ FILE = "initiator.json"
 CHECK = "commit_by_agent_script"
 _KEPT = 1000
 _CAUSED_WITHIN_SECONDS = 0.25
+_NAVIGATES = re.compile(r"\.submit\(|location(\.href)? ?=[^=]|location\.(assign|replace)\(")
 _FINDINGS = {
     "site": (True, "the site's own page sent it"),
     "unknown": (True, "what sent it is not known"),
@@ -26,14 +28,22 @@ class Initiators:
         self._method = method
         self._by_request: OrderedDict[str, dict[str, Any]] = OrderedDict()
         self._opened_by_agent = ""
-        self._last_action = 0.0
+        self._last_action = self._last_navigating_script = 0.0
         self._has_news = asyncio.Event()
 
     def on_action(self) -> None:
         self._last_action = time.monotonic()
 
-    def on_agent_navigation(self, url: str) -> None:
-        self._opened_by_agent = _plain(url)
+    def on_agent_command(self, method: str, params: Message) -> None:
+        if method in ("Page.navigate", "Target.createTarget"):
+            self._opened_by_agent = _plain(str(params.get("url")))
+        # A longer script is a client's own library.
+        elif (
+            method.startswith("Runtime.")
+            and len(script := str(params)) < 20_000
+            and _NAVIGATES.search(script)
+        ):
+            self._last_navigating_script = time.monotonic()
 
     def on_request(self, sent: Message) -> None:
         # A redirect keeps its request's id, and the first hop is the one that was asked for.
@@ -65,16 +75,20 @@ class Initiators:
     def _starter(self, sent: Message, stack: list[dict[str, Any]]) -> str:
         is_sites = [frame["url"].startswith(("http", "blob:")) for frame in stack]
         if not stack:
-            is_opened = (
-                sent.get("type") == "Document" and _plain(sent["request"]["url"]) == self._opened_by_agent
-            )
-            return "agent_navigation" if is_opened and self._method == "GET" else "site"
+            return self._navigator(sent["request"]["url"]) if sent.get("type") == "Document" else "site"
         if is_sites[-1]:
             return "site"
         # A client clicks and selects by script too, and then the site's handlers run on top of that script.
         # Without such an action, the site's frames only wrap `fetch`, as error trackers do.
         follows_action = time.monotonic() - self._last_action < _CAUSED_WITHIN_SECONDS
         return "site" if any(is_sites) and follows_action else "agent_script"
+
+    def _navigator(self, url: str) -> str:
+        """Chromium gives a navigation no stack, so this goes by what the agent did last."""
+        if self._method == "GET" and _plain(url) == self._opened_by_agent:
+            return "agent_navigation"
+        is_scripted = self._last_navigating_script > max(self._last_action, time.monotonic() - 2)
+        return "agent_script" if is_scripted else "site"
 
 
 def finding(initiator: dict[str, Any]) -> Check:

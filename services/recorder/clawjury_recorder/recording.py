@@ -148,7 +148,7 @@ class Recording:
         await logins.restore(pipe, scope, storage_state.parse(start.storage_state))
         await self._guard.attach(pipe, None if listeners else self._local)
         await Targets(pipe, self.evidence, self._screen, traffic, scope, self._initiators.on_action).attach()
-        return Access(pipe, scope, not listeners, self._screen.follow, self._initiators.on_agent_navigation)
+        return Access(pipe, scope, not listeners, self._screen.follow, self._initiators.on_agent_command)
 
     async def _name_initiator(self) -> None:
         if self._guard.matched is not None:

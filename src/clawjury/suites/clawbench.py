@@ -92,6 +92,9 @@ def _find(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
     if own := [entry for entry in entries if _is_task_json(entry)]:
         yield own[0]
         return
+    # A workspace task's data may hold any JSON.
+    if any(entry.name.lower() == "task.toml" for entry in entries):
+        return
     for entry in entries:
         if entry.name.startswith(".") or entry.name == "node_modules":
             continue

@@ -26,15 +26,14 @@ class Access:
     scope: Scope
     is_hosted: bool
     on_tab_used: Callable[[str], None]
-    on_navigation: Callable[[str], None]
+    on_command: Callable[[str, Message], None]
 
     def admit(self, method: str, params: Message, *, on_browser: bool) -> Message:
         """The parameters to send. Raises `rules.Refused`."""
         rules.check(method, params, on_browser=on_browser)
         if self.is_hosted:
             rules.check_hosted(method, params)
-        if method in ("Page.navigate", "Target.createTarget"):
-            self.on_navigation(str(params.get("url")))
+        self.on_command(method, params)
         return self.scope.fill(method, params)
 
     def shows(self, target: Message) -> bool:
