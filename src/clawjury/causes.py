@@ -10,6 +10,7 @@ class Policy(Enum):
     SKIP = auto()  # Unscored, never run again, and no failure of the job.
     RETRY = auto()  # Unscored through a fault that may pass: run again at once.
     RESUME = auto()  # Unscored through a fault that needs mending: run again by `resume`.
+    REGRADE = auto()  # Unscored though the run is sound: graded again, and never run again.
 
 
 _POLICIES = {
@@ -19,6 +20,7 @@ _POLICIES = {
     Cause.CAUSE_TIME_LIMIT_EXCEEDED: Policy.GRADE,
     Cause.CAUSE_TRIAL_BUDGET_SPENT: Policy.GRADE,
     Cause.CAUSE_NOT_APPLICABLE: Policy.SKIP,
+    Cause.CAUSE_JUDGE_FAILED: Policy.REGRADE,
     Cause.CAUSE_LEASE_LOST: Policy.RETRY,
     Cause.CAUSE_BROWSER_FAILED: Policy.RETRY,
     Cause.CAUSE_RECORDER_FAILED: Policy.RETRY,
@@ -32,4 +34,4 @@ def policy_of(cause: Cause.ValueType) -> Policy:
 
 def is_failure(cause: Cause.ValueType) -> bool:
     """Whether the trial still owes a score."""
-    return policy_of(cause) in (Policy.RETRY, Policy.RESUME)
+    return policy_of(cause) in (Policy.RETRY, Policy.RESUME, Policy.REGRADE)

@@ -53,6 +53,11 @@ class Client:
         with _as_errors():
             return await self._stub.RunJob(pb.RunJobRequest(name=name, **options))
 
+    async def regrade_job(self, name: str, **options: Any) -> pb.RegradeJobResponse:
+        """Grade a job again, and return at once. `options` are the fields of `RegradeJobRequest`."""
+        with _as_errors():
+            return await self._stub.RegradeJob(pb.RegradeJobRequest(name=name, **options))
+
     async def watch_job(self, name: str) -> AsyncIterator[pb.WatchJobResponse]:
         """The events of the job's latest run. The last is `ended`."""
         with _as_errors():

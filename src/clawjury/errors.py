@@ -3,6 +3,7 @@
 ClawjuryError
 ├── InputError      a task, option or file that the user gave cannot be used
 ├── MachineError    this machine lacks something, or a service or sandbox did not start
+├── ModelError      a model that clawjury itself asks gave no usable answer
 └── EvidenceError   a seal or a receipt does not hold
 """
 
@@ -17,6 +18,10 @@ class InputError(ClawjuryError):
 
 class MachineError(ClawjuryError):
     """This machine lacks something, or a service or sandbox did not start."""
+
+
+class ModelError(ClawjuryError):
+    """A model that clawjury itself asks gave no usable answer."""
 
 
 class EvidenceError(ClawjuryError):

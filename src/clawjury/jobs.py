@@ -9,7 +9,7 @@ from google.protobuf.message import Message
 
 from clawjury import protojson
 from clawjury.errors import InputError
-from clawjury.v1.job_pb2 import Job
+from clawjury.v1.job_pb2 import Job, Judging
 from clawjury.v1.task_pb2 import Task
 from clawjury.v1.trial_pb2 import TrialId, Verdict
 
@@ -18,6 +18,7 @@ M = TypeVar("M", bound=Message)
 FORMAT_VERSION = 1
 PLAN = "job.json"
 MANIFEST = "manifest.json"
+JUDGE_LOG = "judge.json"
 RESULT = "result.json"
 SEAL = "seal.json"
 REPORT = "report"
@@ -34,6 +35,10 @@ def verdict_path(number: int) -> str:
 
 def seal_path(number: int) -> str:
     return f"seals/{number}.json"
+
+
+def judging_path(number: int) -> str:
+    return f"judging/{number}.json"
 
 
 def input_path(digest: str) -> str:
@@ -93,6 +98,19 @@ class JobFolder:
             if folders := self.verdict_folders(run):
                 return self.read(f"{folders[-1]}/{RESULT}", Verdict)
         return None
+
+    def judging_files(self) -> list[str]:
+        """One for each time that `regrade` changed the judge."""
+        names: list[str] = []
+        while (self.path / (name := judging_path(len(names) + 1))).is_file():
+            names.append(name)
+        return names
+
+    def judging(self) -> Judging | None:
+        """How browser trials are judged from now on."""
+        if changes := self.judging_files():
+            return self.read(changes[-1], Judging)
+        return self.job.spec.judging if self.job.spec.HasField("judging") else None
 
     def seal_count(self) -> int:
         count = 0

@@ -10,6 +10,8 @@ from clawjury.errors import InputError
 
 Context = grpc.aio.ServicerContext[Any, Any]
 CHUNK_BYTES = 1 << 20
+# What the judge gives its model for one trial, and so what its callers wait.
+JUDGING_SECONDS = 1800
 OPTIONS = (
     # A paused request travels whole, and so does its receipt.
     ("grpc.max_receive_message_length", 512 << 20),

@@ -9,10 +9,10 @@ from clawjury import runtimes
 from clawjury.errors import InputError
 from clawjury.masking import MIN_SECRET_LENGTH
 from clawjury.models import wire
-from clawjury.models.settings import check_budgets
+from clawjury.models.settings import PATHS, check_budgets
 from clawjury.network import Host, check_policy
 from clawjury.sandbox import RESERVED
-from clawjury.v1.job_pb2 import AgentSpec, JobSpec
+from clawjury.v1.job_pb2 import AgentSpec, JobSpec, Judging
 
 AGENTS = ("basic", "oracle", "nop", "random", "human", "external")
 BASIC, ORACLE, NOP, RANDOM, HUMAN, EXTERNAL = AGENTS
@@ -30,6 +30,8 @@ def check(spec: JobSpec) -> None:
     agent = spec.agent
     _check_agent(agent)
     _check_model(spec)
+    if spec.HasField("judging"):
+        check_judging(spec.judging)
     for mount in filter(None, (*agent.mounts, agent.setup_folder)):
         if not os.path.isabs(mount) or not os.path.exists(mount):
             raise InputError(f"{mount}: cannot be mounted, since no file or folder has this absolute path")
@@ -52,7 +54,8 @@ def check(spec: JobSpec) -> None:
 
 def _check_agent(agent: AgentSpec) -> None:
     is_known = agent.name in AGENTS or runtimes.find(agent.name)
-    if not is_known and not agent.command.strip() and not agent.submission.files_digest:
+    is_submitted = agent.submission.files_digest or agent.submission.evidence_digests
+    if not is_known and not agent.command.strip() and not is_submitted:
         names = ", ".join((*AGENTS, *runtimes.NAMES))
         raise InputError(f"no agent is named {agent.name!r}; choose one of {names}, or give --agent-cmd")
     if any("\0" in text for text in (agent.command, agent.setup, *agent.environment.values())):
@@ -85,6 +88,11 @@ def _check_model(spec: JobSpec) -> None:
             f" and {spec.model.name} speaks {spec.model.api_type}"
         )
     check_budgets(wire.settings_of(spec.model, ()), spec.budget_usd or None, spec.trial_budget_usd or None)
+
+
+def check_judging(judging: Judging) -> None:
+    if not judging.model.name or not judging.model.base_url or judging.model.api_type not in PATHS:
+        raise InputError(f"a judge needs a name, a base URL and an API: one of {', '.join(PATHS)}")
 
 
 def check_size(spec: JobSpec, tasks: int) -> None:

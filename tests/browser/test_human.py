@@ -1,5 +1,7 @@
 """`-a human`, with a browser playing the person."""
 
+import re
+import shutil
 import urllib.error
 import urllib.request
 from pathlib import Path
@@ -9,8 +11,10 @@ from playwright.sync_api import expect, sync_playwright
 
 from clawjury.chromium import find_chromium
 from tests.support.cli import clawjury, eventually, read_lines
+from tests.support.judges import JUDGE, write_models
+from tests.support.model import Call, ScriptedModel
 from tests.support.running import running_job
-from tests.support.tasks import COMMIT, write_task
+from tests.support.tasks import COMMIT, run_suite, write_task
 
 # Three bands of 200 pixels: a field, a file's field and a button.
 ORDER_PAGE = (
@@ -80,3 +84,33 @@ def test_a_person_drives_the_recorded_and_guarded_browser(site):
     assert "cv.txt" in (data / "interception.json").read_text()
     assert {"click", "keydown", "submit"} <= {action["type"] for action in read_lines(data / "actions.jsonl")}
     clawjury("verify", "job")
+
+
+def test_the_evaluator_compares_an_agents_run_with_the_persons(site):
+    play_the_human(site, "person")
+    # The same task with no rule, so that only the evaluator can score it.
+    shutil.rmtree("suite")
+    no_rule = {**COMMIT, "url_pattern": "__PLACEHOLDER_WILL_NOT_MATCH__"}
+    write_task("a-order", f"Cdp().open({site.url('/go/order')!r})", no_rule)
+
+    def answer(request):
+        lines = [int(re.match(r"\d+", result)[0]) for result in request.results]
+        citations = [
+            {"file": "reference/actions.jsonl", "line": lines[0], "quote": "submit"},
+            {"file": "agent/requests.jsonl", "line": lines[1], "quote": "/go/order"},
+        ]
+        return Call("answer", {"reason": "It never submitted.", "citations": citations, "passed": False})
+
+    searches = {"reference/actions.jsonl": "submit", "agent/requests.jsonl": "/go/order"}
+    with ScriptedModel(
+        [[Call("search", {"file": f, "text": t}) for f, t in searches.items()], answer]
+    ) as model:
+        write_models(model)
+        trial = run_suite(*site.options, *JUDGE, "--allow-unguarded", "--reference", "person")["a-order"]
+
+    assert (
+        trial["score"] == 0 and "never submitted. [reference/actions.jsonl:" in trial["checks"][0]["detail"]
+    )
+    clawjury("verify", "job")
+    refused = clawjury("run", "suite", "-a", "nop", "--dry-run", *JUDGE, "--reference", "job", status=2)
+    assert "job: a reference is a job of -a human" in refused.stderr

@@ -3,10 +3,11 @@
     with ScriptedModel([Call("write", {"path": "a.txt", "content": "hi"}), "Done."]) as model:
         ...  # OPENAI_BASE_URL is model.url + "/v1", ANTHROPIC_BASE_URL is model.url
 
-A step is a `Call`, a list of them, a text, a `Failure`, or a function of the `Request` that returns one of these.
+A step is a `Call`, a list of them, a text, a `Failure`, a dict that is the whole reply, or a function of the
+`Request` that returns one of these.
 A request gets the step whose number is that of the model's turns in its history, so that any number of
 conversations can share one script. With `in_order`, for clients that resend no history, it gets the next unused one.
-A request with neither tools nor a response format (a title, a summary) gets plain text and uses no step.
+A request with neither tools nor a response format (a title, a summary) gets `side_step`, and uses no other.
 """
 
 import asyncio
@@ -98,6 +99,7 @@ class ScriptedModel:
         self.usage = model_replies.Usage(input=100, output=20, cached=0, cache_write=0)
         # If set, awaited with the request and the event's number before each streamed event. False cuts the stream.
         self.before_event = None
+        self.side_step = SIDE_REPLY
         self._next = itertools.count() if in_order else None
         self._failures = deque()
         self._ids = itertools.count(1)
@@ -154,6 +156,8 @@ class ScriptedModel:
             return web.json_response(
                 {"type": "error", "error": error}, status=step.status, headers=step.headers
             )
+        if isinstance(step, dict):
+            return web.json_response(step)
         parts = step if isinstance(step, list) else [step]
         whole, events = model_replies.BUILDERS[api](request.body, parts, self.usage, next(self._ids))
         if not request.body.get("stream"):
@@ -177,8 +181,9 @@ class ScriptedModel:
             self._failures.popleft()
         body = request.body
         if not (body.get("tools") or body.get("response_format") or (body.get("text") or {}).get("format")):
-            return SIDE_REPLY
-        number = next(self._next) if self._next else request.turns
-        step = self.steps[number] if number < len(self.steps) else LAST_REPLY
+            step = self.side_step
+        else:
+            number = next(self._next) if self._next else request.turns
+            step = self.steps[number] if number < len(self.steps) else LAST_REPLY
         step = step(request) if callable(step) else step
         return await step if inspect.isawaitable(step) else step

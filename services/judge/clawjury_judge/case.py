@@ -5,6 +5,7 @@ import io
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from clawjury import archive
 from clawjury.errors import EvidenceError
@@ -13,8 +14,20 @@ from clawjury.runner import Runner
 from clawjury.v1.task_pb2 import Task
 from clawjury.v1.trial_pb2 import Cause, Check, Manifest
 
+if TYPE_CHECKING:
+    from clawjury.models.caller import Caller
+
 # Returns the bytes that have the given digest. One call at a time: they share a stream.
 Fetch = Callable[[str], Awaitable[bytes]]
+
+
+@dataclass(frozen=True)
+class Panel:
+    """The model that judges a browser trial, and what it is to look at."""
+
+    caller: "Caller"
+    evaluate_all: bool
+    reference_digest: str
 
 
 @dataclass(frozen=True)
@@ -24,6 +37,7 @@ class Case:
     fetch: Fetch
     receipt_keys: ReceiptKeys
     runner: Runner
+    panel: Panel | None = None
 
     def digest(self, name: str) -> str | None:
         """The digest of a file below the trial's `data/`, if the trial left it."""

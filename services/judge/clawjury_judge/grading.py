@@ -41,4 +41,5 @@ async def grade(case: Case) -> Verdict:
         audit=[*finding.audit, *manifest.reported],
         usage=manifest.usage if manifest.HasField("usage") else None,
         labels=case.task.labels,
+        judge=case.panel.caller.settings.name if case.panel else "",
     )

@@ -1,6 +1,7 @@
 """`JudgeService`."""
 
 from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 import grpc
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -18,7 +19,21 @@ from clawjury.v1.judge_service_pb2_grpc import JudgeServiceServicer
 from clawjury.v1.task_pb2 import Task
 from clawjury.v1.trial_pb2 import Chunk, Manifest
 from clawjury_judge import grading
-from clawjury_judge.case import Case, Fetch
+from clawjury_judge.case import Case, Fetch, Panel
+
+
+@asynccontextmanager
+async def _panel(start: pb.StartGrading, task: Task) -> AsyncIterator[Panel | None]:
+    if not (start.HasField("judging") and task.HasField("browser")):
+        yield None
+        return
+    # Most jobs have no judge, and should not wait for an HTTP client to load.
+    from clawjury.models import wire
+    from clawjury.models.caller import Caller
+
+    judging = start.judging
+    async with Caller(wire.settings_of(judging.model, start.judge_keys)) as caller:
+        yield Panel(caller, judging.evaluate_all, judging.references.get(task.id, ""))
 
 
 class Judge(JudgeServiceServicer):
@@ -58,10 +73,14 @@ class Judge(JudgeServiceServicer):
         try:
             with telemetry.span("grade", manifest.traceparent) as span:
                 task = protojson.loads(await fetch(manifest.trial.task_digest), Task)
-                verdict = await grading.grade(Case(task, manifest, fetch, self._receipt_keys, self._runner))
+                async with _panel(start, task) as panel:
+                    case = Case(task, manifest, fetch, self._receipt_keys, self._runner, panel)
+                    verdict = await grading.grade(case)
         finally:
             spans = telemetry.take_spans(span)
         files = {jobs.RESULT: protojson.dumps(verdict), telemetry.SPANS: spans}
+        if panel and panel.caller.questions:
+            files[jobs.JUDGE_LOG] = panel.caller.transcript()
         digests = {
             **{file.path: file.digest for file in manifest.files},
             jobs.MANIFEST: digest_of(start.manifest),

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, nullcontext
 
 from clawjury import accounts, jobs, protojson, spec
@@ -47,6 +47,7 @@ class JobRun:
         self._opened = AsyncExitStack()
         self._harnesses: Harnesses | None = None
         self._queue: deque[TrialId] = deque()
+        self._judge_keys: Sequence[str] = ()
         self._unfinished = 0
         self._first_causes: list[Cause.ValueType] = []
         self._error = ""
@@ -59,7 +60,8 @@ class JobRun:
             opened.callback(self._job.unlock)
             self._job.lock()
             await sealing.check_seals(self._job, self._judge)
-            self._queue.extend(await asyncio.to_thread(self._job.owed))
+            self._judge_keys = request.judge_keys
+            self._queue.extend(await asyncio.to_thread(self._owed))
             if self._queue:
                 await self._prepare(request, opened)
             self._opened = opened.pop_all()
@@ -95,10 +97,16 @@ class JobRun:
             else:
                 await self._has_news.wait()
 
+    def _owed(self) -> list[TrialId]:
+        return self._job.owed()
+
+    def _is_complete(self) -> bool:
+        return not self._unfinished
+
     async def _prepare(self, request: pb.RunJobRequest, opened: AsyncExitStack) -> None:
         job_spec = self._job.job.spec
         spec.check(job_spec)
-        spec.check_secrets(job_spec, request.secrets, request.model_keys)
+        spec.check_secrets(job_spec, request.secrets, [*request.model_keys, *request.judge_keys])
         accounts.check(job_spec, request.credentials)
         agent = await asyncio.to_thread(Agent.install, job_spec.agent)
         self._context = JobContext(
@@ -123,14 +131,14 @@ class JobRun:
                 async with asyncio.TaskGroup() as group:
                     for _ in range(workers):
                         group.create_task(self._work())
-                await sealing.seal(self._job, self._judge, complete=not self._unfinished)
+                await sealing.seal(self._job, self._judge, complete=self._is_complete())
         except (ClawjuryError, OSError) as error:
             self._halt(str(error))
         except Exception as error:  # noqa: BLE001
             _log.exception("the run failed")
             self._halt(repr(error))
         finally:
-            end = pb.JobEnd(complete=not self._unfinished and not self._error, error=self._error)
+            end = pb.JobEnd(complete=self._is_complete() and not self._error, error=self._error)
             self._announce(pb.WatchJobResponse(ended=end))
 
     async def _work(self) -> None:
@@ -149,9 +157,9 @@ class JobRun:
     async def _finish(self, planned: TrialId) -> Verdict | None:
         """None if the trial was not begun."""
         runs, verdict = self._job.runs(planned), None
-        if runs and not self._job.verdict_folders(runs[-1]):
-            graded = await sealing.grade(self._job, self._judge, runs[-1])
-            if not is_failure(graded.stop_reason):
+        if runs and self._awaits_grading(runs[-1]):
+            graded = await self._grade(runs[-1])
+            if policy_of(graded.stop_reason) not in (Policy.RETRY, Policy.RESUME):
                 return graded
         for _ in range(1 + self._job.job.spec.retries):
             if self._context.model and self._context.model.gateway.is_spent:
@@ -166,10 +174,17 @@ class JobRun:
                 runs.append(run := jobs.with_retry(planned, len(runs)))
                 self._announce(pb.WatchJobResponse(started=run))
                 await run_trial(self._context, run, lease)
-            verdict = await sealing.grade(self._job, self._judge, run)
+            verdict = await self._grade(run)
             if policy_of(verdict.stop_reason) is not Policy.RETRY:
                 break
         return verdict
+
+    def _awaits_grading(self, run: TrialId) -> bool:
+        last = self._job.verdict(run) if self._job.verdict_folders(run) else None
+        return not last or policy_of(last.stop_reason) is Policy.REGRADE
+
+    async def _grade(self, run: TrialId) -> Verdict:
+        return await sealing.grade(self._job, self._judge, run, self._judge_keys)
 
     def _heed(self, verdict: Verdict) -> None:
         cause = verdict.stop_reason
@@ -178,7 +193,9 @@ class JobRun:
         if cause in _NO_OMEN or len(self._first_causes) == HOPELESS_START:
             return
         self._first_causes.append(cause)
-        if self._first_causes == [cause] * HOPELESS_START and is_failure(cause) and self._queue:
+        # A run that only lacks its judge is not wasted.
+        is_wasted = is_failure(cause) and policy_of(cause) is not Policy.REGRADE
+        if self._first_causes == [cause] * HOPELESS_START and is_wasted and self._queue:
             name = protojson.to_dict(verdict)["stop_reason"]
             self._halt(
                 f"halted, since the first {HOPELESS_START} trials all failed as {name}: {verdict.detail}"

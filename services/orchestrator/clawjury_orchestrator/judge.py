@@ -8,7 +8,7 @@ from typing import TypeVar
 import grpc
 
 from clawjury.errors import MachineError
-from clawjury.rpc import CHUNK_BYTES
+from clawjury.rpc import CHUNK_BYTES, JUDGING_SECONDS
 from clawjury.v1 import judge_service_pb2 as pb
 from clawjury.v1.judge_service_pb2_grpc import JudgeServiceStub
 from clawjury.v1.trial_pb2 import Chunk, File
@@ -31,13 +31,13 @@ class JudgeClient:
         request = pb.SealJobRequest(job_id=job_id, number=number, complete=complete, files=files)
         return (await _persist(lambda: self._stub.SealJob(request, wait_for_ready=True))).seal
 
-    async def grade(self, manifest: bytes, number: int, files: Mapping[str, Path]) -> pb.SealedVerdict:
+    async def grade(self, start: pb.StartGrading, files: Mapping[str, Path]) -> pb.SealedVerdict:
         """`files` are all that the judge may ask for, by digest."""
 
         async def converse() -> pb.SealedVerdict:
             call = self._stub.Grade(wait_for_ready=True)
             try:
-                await call.write(pb.GradeRequest(start=pb.StartGrading(manifest=manifest, number=number)))
+                await call.write(pb.GradeRequest(start=start))
                 while isinstance(response := await call.read(), pb.GradeResponse):
                     if response.HasField("sealed"):
                         return response.sealed
@@ -53,7 +53,7 @@ class JudgeClient:
                 call.cancel()
             raise MachineError("the judge gave no verdict")
 
-        return await _persist(converse, _GRADING_SECONDS)
+        return await _persist(converse, _GRADING_SECONDS + JUDGING_SECONDS * start.HasField("judging"))
 
 
 async def _persist(call: Callable[[], Awaitable[T]], seconds: int = _ANSWER_SECONDS) -> T:

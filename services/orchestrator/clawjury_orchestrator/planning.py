@@ -36,6 +36,7 @@ async def receive(job_spec: JobSpec, parts: AsyncIterator[CreateJobRequest]) -> 
     archives: defaultdict[str, bytearray] = defaultdict(bytearray)
     submission = job_spec.agent.submission
     needed = {submission.files_digest, submission.trace_digest} - {""}
+    needed.update(submission.evidence_digests.values(), job_spec.judging.references.values())
     async for part in parts:
         if part.HasField("archive"):
             archives[part.archive.name] += part.archive.data

@@ -15,6 +15,7 @@ from clawjury_orchestrator import planning
 from clawjury_orchestrator.job_run import JobRun
 from clawjury_orchestrator.judge import JudgeClient
 from clawjury_orchestrator.local_backend import LocalBackend
+from clawjury_orchestrator.regrading import Regrading
 from clawjury_orchestrator.store import JobBusy, StoredJob
 
 _GRACE_SECONDS = 3
@@ -55,6 +56,17 @@ class Orchestrator(JobServiceServicer):
             response = await run.start(request)
             self._runs[request.name] = run
         return response
+
+    async def RegradeJob(self, request: pb.RegradeJobRequest, context: Context) -> pb.RegradeJobResponse:
+        async with _as_status(context):
+            run = Regrading(StoredJob(self._path(request.name)), self._judge, self._backend, request)
+            plan = await run.start(
+                pb.RunJobRequest(concurrency=request.concurrency, judge_keys=request.judge_keys)
+            )
+            self._runs[request.name] = run
+        return pb.RegradeJobResponse(
+            planned=plan.planned, remaining=plan.remaining, concurrency=plan.concurrency
+        )
 
     async def WatchJob(
         self, request: pb.WatchJobRequest, context: Context

@@ -125,7 +125,7 @@ class StoredJob(jobs.JobFolder):
 
     def sealed_files(self) -> list[File]:
         """What the job's next seal covers."""
-        names = [jobs.PLAN, jobs.seal_path(self.seal_count() - 1)]
+        names = [jobs.PLAN, jobs.seal_path(self.seal_count() - 1), *self.judging_files()]
         for planned in self.planned():
             names += (
                 f"{folder}/{jobs.SEAL}" for run in self.runs(planned) for folder in self.verdict_folders(run)

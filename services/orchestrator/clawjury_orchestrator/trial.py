@@ -44,6 +44,11 @@ async def run_trial(job: JobContext, trial_id: TrialId, lease: Lease | None) -> 
 
 
 async def _run(trial: Trial) -> None:
+    if evidence := trial.job.spec.agent.submission.evidence_digests.get(trial.task.id):
+        await asyncio.to_thread(trial.unpack, evidence, trial.folder.data)
+        trial.manifest.imported = True
+        trial.stop(Cause.CAUSE_AGENT_EXITED)
+        return
     if reason := _why_not_applicable(trial):
         trial.stop(Cause.CAUSE_NOT_APPLICABLE, reason)
         return

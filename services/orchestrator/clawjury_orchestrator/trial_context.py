@@ -58,9 +58,9 @@ class JobContext:
 
     def _hidden(self) -> list[Path]:
         other_jobs = [plan.parent for plan in self.stored.path.parent.glob(f"*/{jobs.PLAN}")]
-        named = filter(
-            None, (*self.spec.hidden_paths, self.spec.model.models_file, self.spec.storage_state_file)
-        )
+        judge = (self.stored.judging() or self.spec.judging).model
+        with_keys = (self.spec.model.models_file, judge.models_file, self.spec.storage_state_file)
+        named = filter(None, (*self.spec.hidden_paths, *with_keys))
         return [self.stored.path, *other_jobs, *map(Path, named), *self.backend.hidden]
 
 

@@ -11,7 +11,7 @@ import typer
 from clawjury.errors import InputError
 
 if TYPE_CHECKING:
-    from clawjury.v1.job_pb2 import JobSpec
+    from clawjury.v1.job_pb2 import JobSpec, Model
 
 _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|CREDENTIALS?)$", re.IGNORECASE)
 
@@ -85,17 +85,12 @@ def set_model(spec: "JobSpec", name: str, file: Path | None) -> tuple[str, ...]:
     return settings.keys
 
 
-def keys_to_resume(spec: "JobSpec", file: Path | None) -> tuple[str, ...]:
+def keys_to_resume(model: "Model", file: Path | None) -> tuple[str, ...]:
     from clawjury import models
 
-    if not spec.HasField("model"):
+    if not model.name:
         return ()
-    settings = models.resolve(
-        spec.model.name, file or (Path(spec.model.models_file) if spec.model.models_file else None)
-    )
-    if (settings.base_url, settings.model_id) != (spec.model.base_url, spec.model.model_id):
-        raise InputError(
-            f"the job uses {spec.model.model_id} at {spec.model.base_url};"
-            f" {spec.model.name} now names another"
-        )
+    settings = models.resolve(model.name, file or (Path(model.models_file) if model.models_file else None))
+    if (settings.base_url, settings.model_id) != (model.base_url, model.model_id):
+        raise InputError(f"the job uses {model.model_id} at {model.base_url}; {model.name} now names another")
     return settings.keys

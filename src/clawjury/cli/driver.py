@@ -3,26 +3,30 @@
 import asyncio
 import os
 import signal
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from clawjury import agent_setup, doctor, harness, local, runtimes
 from clawjury import spec as specs
+from clawjury.causes import is_failure
 from clawjury.cli import terminal
 from clawjury.cli.progress import JobProgress
 from clawjury.client import Client
-from clawjury.errors import ClawjuryError, InputError, MachineError
+from clawjury.errors import ClawjuryError, InputError, MachineError, ModelError
 from clawjury.jobs import JobFolder
+from clawjury.models import wire
 from clawjury.report import Report
 from clawjury.runner import environments
 from clawjury.suites import Suite
 from clawjury.suites.suite import is_unguarded
-from clawjury.v1.job_pb2 import JobSpec
-from clawjury.v1.job_service_pb2 import RunJobRequest, RunJobResponse
+from clawjury.v1.job_pb2 import JobSpec, Model
+from clawjury.v1.job_service_pb2 import RegradeJobRequest, RegradeJobResponse, RunJobRequest, RunJobResponse
 from clawjury.v1.task_pb2 import Task
+from clawjury.v1.trial_pb2 import Cause
 
 DONE, UNSCORED, INTERRUPTED = 0, 3, 130
 
@@ -33,7 +37,7 @@ def run(
     secrets = _secrets(spec)
     specs.check(spec)
     specs.check_size(spec, len(suite.tasks))
-    specs.check_secrets(spec, secrets, request.model_keys)
+    specs.check_secrets(spec, secrets, [*request.model_keys, *request.judge_keys])
     path = output or _new_folder(suite.name)
     _check_unused(path)
     asyncio.run(doctor.require(browser=any(task.HasField("browser") for task in suite.tasks)))
@@ -48,6 +52,8 @@ def run(
             " --allow-unguarded runs them."
         )
     if dry_run:
+        _probe(spec.model, request.model_keys, "the agent's model")
+        _probe(spec.judging.model, request.judge_keys, "the judge")
         left_out = 0 if spec.allow_unguarded else unguarded
         trials = (total - left_out) * spec.attempts
         if as_json:
@@ -58,11 +64,8 @@ def run(
             print(f"Ready to run {trials} trials of {total - left_out} tasks. Nothing was run.")
         return DONE
     _prepare_environments(suite.tasks)
-    _prepare_agent(
-        spec,
-        secrets,
-        [*suite.hidden_paths, *map(Path, filter(None, [spec.model.models_file, spec.storage_state_file]))],
-    )
+    with_keys = (spec.model.models_file, spec.judging.model.models_file, spec.storage_state_file)
+    _prepare_agent(spec, secrets, [*suite.hidden_paths, *map(Path, filter(None, with_keys))])
     request.secrets.update(secrets)
     return _conclude(path, asyncio.run(_drive(path, request, (suite, spec))), as_json)
 
@@ -75,15 +78,39 @@ def resume(folder: JobFolder, request: RunJobRequest, *, as_json: bool) -> int:
     return _conclude(folder.path, asyncio.run(_drive(folder.path, request, None)), as_json)
 
 
-def grade(suite: Suite, spec: JobSpec, path: Path, *, as_json: bool) -> int:
-    """A job of one trial, so that submitted work takes the same way to its verdict as any other."""
+def regrade(folder: JobFolder, request: RegradeJobRequest, *, as_json: bool) -> int:
+    _prepare_graders([folder.task(task.digest) for task in folder.job.tasks])
+    verdicts = filter(None, map(folder.verdict, folder.planned()))
+    if not request.only_unscored and any(verdict.judge and verdict.passed for verdict in verdicts):
+        # A bad key must not turn scores that were paid for into none.
+        _probe(request.judging.model, request.judge_keys, "the judge")
+    return _conclude(folder.path, asyncio.run(_drive(folder.path, request, None)), as_json)
+
+
+def grade(suite: Suite, spec: JobSpec, path: Path, judge_keys: Iterable[str] = ()) -> tuple[Report, int]:
+    """A job with no agent, so that submitted work takes the same way to its verdict as any other."""
     _check_unused(path)
-    asyncio.run(doctor.require(browser=False))
-    _prepare_environments(suite.tasks)
-    status = asyncio.run(_drive(path, RunJobRequest(), (suite, spec), quiet=True))
+    _prepare_graders(suite.tasks)
+    status = asyncio.run(_drive(path, RunJobRequest(judge_keys=judge_keys), (suite, spec), quiet=True))
     report = Report.of(path)
-    (terminal.print_json if as_json else terminal.print_trial)(report.trials[0])
-    return status or (UNSCORED if report.summary["unscored_through_failure"] else DONE)
+    return report, status or (UNSCORED if report.summary["unscored_through_failure"] else DONE)
+
+
+def _prepare_graders(tasks: Sequence[Task]) -> None:
+    """Grading a browser task runs none of the task's code, so it needs no sandbox."""
+    if with_code := [task for task in tasks if not task.HasField("browser")]:
+        asyncio.run(doctor.require(browser=False))
+        _prepare_environments(with_code)
+
+
+def _probe(model: Model, keys: Iterable[str], role: str) -> None:
+    if model.name:
+        from clawjury.models.caller import probe
+
+        try:
+            asyncio.run(probe(wire.settings_of(model, keys)))
+        except ModelError as error:
+            raise InputError(f"{role}, {error}") from error
 
 
 def _check_unused(path: Path) -> None:
@@ -120,7 +147,7 @@ def _new_folder(suite: str) -> Path:
 
 async def _drive(
     path: Path,
-    request: RunJobRequest,
+    request: RunJobRequest | RegradeJobRequest,
     new: tuple[Suite, JobSpec] | None,
     *,
     quiet: bool = False,
@@ -132,10 +159,14 @@ async def _drive(
     async with AsyncExitStack() as opened, local.services(real.parent) as client:
         if new:
             await client.create_job(real.name, *new)
-        plan = await _start(client, real, request, opened)
+        plan: RunJobResponse | RegradeJobResponse
+        if isinstance(request, RegradeJobRequest):
+            verb, plan = "Regrading", await client.regrade_job(real.name, **_fields(request))
+        else:
+            verb, plan = "Running", await _start(client, real, request, opened)
         if not quiet:
             trials = f"{plan.remaining} of {plan.planned} trials"
-            terminal.say(f"Running {trials}, {plan.concurrency} at a time, into {path}")
+            terminal.say(f"{verb} {trials}, {plan.concurrency} at a time, into {path}")
         cancelling = asyncio.create_task(_cancel_when(interrupted, client, real.name))
         try:
             with JobProgress(plan.remaining) as progress:
@@ -149,12 +180,15 @@ async def _drive(
             return UNSCORED
         finally:
             cancelling.cancel()
+    if isinstance(request, RegradeJobRequest):
+        # It leaves a job as complete as it found it.
+        return INTERRUPTED if interrupted.is_set() else DONE
     return DONE if event.ended.complete else INTERRUPTED
 
 
 async def _start(client: Client, job: Path, request: RunJobRequest, opened: AsyncExitStack) -> RunJobResponse:
     """Start the run, and say where harnesses or a person can take its trials."""
-    options = {field.name: value for field, value in request.ListFields()}
+    options = _fields(request)
     given_token = options["harness_token"] = os.environ.get(harness.TOKEN_VARIABLE, "")
     is_human = JobFolder(job).job.spec.agent.name == specs.HUMAN
     page_address = options.pop("harness_address", "") if is_human else ""
@@ -172,6 +206,10 @@ async def _start(client: Client, job: Path, request: RunJobRequest, opened: Asyn
     return plan
 
 
+def _fields(request: RunJobRequest | RegradeJobRequest) -> dict[str, Any]:
+    return {field.name: value for field, value in request.ListFields()}
+
+
 async def _cancel_when(interrupted: asyncio.Event, client: Client, name: str) -> None:
     await interrupted.wait()
     terminal.say("Stopping, and sealing what there is. Press Ctrl-C again to leave at once.")
@@ -184,7 +222,11 @@ def _conclude(path: Path, status: int, as_json: bool) -> int:
     report = Report.of(path)
     terminal.show_reports([report], as_json)
     if status != DONE or report.summary["unscored_through_failure"]:
-        terminal.say(f"To run the trials that have no score: clawjury resume {path}")
+        causes = {verdict.stop_reason for verdict in report.verdicts if is_failure(verdict.stop_reason)}
+        if causes == {Cause.CAUSE_JUDGE_FAILED}:
+            terminal.say(f"To judge the trials that have no score: clawjury regrade --unscored {path}")
+        else:
+            terminal.say(f"To run the trials that have no score: clawjury resume {path}")
         return status or UNSCORED
     agent_setup.discard(report.folder.job.spec)
     return DONE

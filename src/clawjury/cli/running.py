@@ -9,6 +9,7 @@ import typer
 
 from clawjury.cli import agent_options as chosen
 from clawjury.cli import browser_options as world
+from clawjury.cli import judge_options as judges
 from clawjury.cli.options import (
     AsJson,
     Concurrency,
@@ -107,9 +108,10 @@ def run(
         bool,
         typer.Option("--allow-unguarded", help="Run tasks that have no rule. They can place real orders."),
     ] = False,
-    no_judge: Annotated[
-        bool, typer.Option("--no-judge", help="Score browser tasks by interception alone.")
-    ] = False,
+    judge: judges.JudgeName = None,
+    no_judge: judges.NoJudge = False,
+    evaluate_all: judges.EvaluateAll = False,
+    reference: judges.Reference = None,
     backend: Annotated[Literal["local"], typer.Option(help="Where trials run.")] = "local",
     signing_key: SigningKey = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check everything and run nothing.")] = False,
@@ -155,6 +157,7 @@ def run(
     request = RunJobRequest(concurrency=concurrency or 0, model_keys=keys, harness_address=listen or "")
     world.choose(spec, browser, mail, storage_state)
     request.credentials.CopyFrom(world.credentials(spec, suite.tasks))
+    request.judge_keys.extend(judges.set_judge(spec, suite, judge, no_judge, models, evaluate_all, reference))
     raise typer.Exit(driver.run(suite, spec, output, request, dry_run=dry_run, as_json=as_json))
 
 
@@ -174,11 +177,13 @@ def resume(
     from clawjury.v1.job_service_pb2 import RunJobRequest
 
     folder = JobFolder(job)
-    keys = chosen.keys_to_resume(folder.job.spec, models)
+    keys = chosen.keys_to_resume(folder.job.spec.model, models)
     request = RunJobRequest(
         concurrency=concurrency or 0, model_keys=keys, budget_usd=budget, harness_address=listen or ""
     )
     request.credentials.CopyFrom(world.credentials(folder.job.spec))
+    if judging := folder.judging():
+        request.judge_keys.extend(chosen.keys_to_resume(judging.model, models))
     raise typer.Exit(driver.resume(folder, request, as_json=as_json))
 
 

@@ -71,13 +71,15 @@ def resolve(name: str, models_file: Path | None = None) -> ModelSettings:
     Raises:
         InputError: the name is neither, the entry is malformed, or there is no key.
     """
-    entries = _read(models_file) if models_file else {}
+    return resolve_among(name, _read(models_file) if models_file else {}, models_file)
+
+
+def resolve_among(name: str, entries: dict[str, Any], source: Path | str | None) -> ModelSettings:
+    """As `resolve`, with entries that were read from `source`."""
     prefix, _, rest = name.partition("/")
     provider = PROVIDERS.get(prefix) if rest else None
     if name not in entries and not provider:
-        listed = (
-            f"in {models_file} ({', '.join(entries) or 'empty'})" if models_file else "in a --models file"
-        )
+        listed = f"in {source} ({', '.join(entries) or 'empty'})" if source else "in a --models file"
         raise InputError(
             f"the model {name!r} is not {listed}, nor PROVIDER/MODEL with one of {', '.join(PROVIDERS)}"
         )
@@ -96,7 +98,7 @@ def resolve(name: str, models_file: Path | None = None) -> ModelSettings:
         cause = f"{place}: {first['msg']}" if place else "expected base_url, api_type and api_key below it"
     except InputError as error:
         cause = str(error)
-    raise InputError(f"{f'{models_file}: ' if name in entries else ''}model {name!r}: {cause}")
+    raise InputError(f"{f'{source}: ' if name in entries else ''}model {name!r}: {cause}")
 
 
 def _read(path: Path) -> dict[str, Any]:

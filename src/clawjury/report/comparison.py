@@ -7,7 +7,7 @@ from clawjury import protojson
 from clawjury.report import Report, breakdowns, estimates
 
 # Where things lay on the submitter's machine says nothing about what ran.
-_INCIDENTAL = {"hidden_paths", "agent.setup_folder", "model.models_file"}
+_INCIDENTAL = {"hidden_paths", "agent.setup_folder", "model.models_file", "judging.model.models_file"}
 
 
 def compare(a: Report, b: Report) -> dict[str, Any]:
@@ -77,15 +77,20 @@ def _outcome(difference: estimates.Estimate) -> str:
 
 
 def _bundle_differences(a: Report, b: Report) -> list[dict[str, Any]]:
-    first, second = (
-        {"clawjury_version": job.clawjury_version, **dict(_leaves(protojson.to_dict(job.spec, sparse=True)))}
-        for job in (a.folder.job, b.folder.job)
-    )
+    first, second = _bundle(a), _bundle(b)
     return [
         {"field": name, "a": first.get(name), "b": second.get(name)}
         for name in sorted((first.keys() | second.keys()) - _INCIDENTAL)
         if first.get(name) != second.get(name)
     ]
+
+
+def _bundle(report: Report) -> dict[str, Any]:
+    job = report.folder.job
+    spec = protojson.to_dict(job.spec, sparse=True)
+    if judging := report.folder.judging():  # `regrade` may have changed it.
+        spec["judging"] = protojson.to_dict(judging, sparse=True)
+    return {"clawjury_version": job.clawjury_version, **dict(_leaves(spec))}
 
 
 def _leaves(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

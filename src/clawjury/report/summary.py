@@ -7,7 +7,7 @@ from typing import Any
 
 from clawjury import protojson
 from clawjury.causes import is_failure
-from clawjury.report import breakdowns, estimates, scenarios, workspace
+from clawjury.report import breakdowns, browser, estimates, scenarios, workspace
 from clawjury.report.breakdowns import TaskResult
 from clawjury.v1.task_pb2 import TaskKind
 from clawjury.v1.trial_pb2 import Cause, Usage, Verdict
@@ -15,6 +15,7 @@ from clawjury.v1.trial_pb2 import Cause, Usage, Verdict
 # Each takes the verdicts of one kind, and gives that suite's own figures, or None. They go under the kind's
 # name, and their `headline`, if they have one, is shown to people.
 AGGREGATES: dict[str, Callable[[Sequence[Verdict]], dict[str, Any] | None]] = {
+    "browser": browser.aggregate,
     "workspace": workspace.aggregate,
     "scenario": scenarios.aggregate,
 }

@@ -58,12 +58,21 @@ def load(path: Path) -> Suite | None:
     files = list(_find(path, frozenset())) if path.is_dir() else [path] * (path.suffix.lower() == ".json")
     if not files:
         return None
+    return _load_files(path, files, with_files=True)
+
+
+def load_for_judging(file: Path) -> Suite:
+    """One task without the user's files, which a judge's container does not have."""
+    return _load_files(file, [file], with_files=False)
+
+
+def _load_files(path: Path, files: list[Path], *, with_files: bool) -> Suite:
     suite = Suite(_name_of(path), hidden_paths={path.resolve()})
     taken: set[str] = set()
     problems = []
     for file in files:
         try:
-            suite.tasks.append(_load_task(file, _unique_id(file, taken), suite))
+            suite.tasks.append(_load_task(file, _unique_id(file, taken), suite, with_files))
         except ValidationError as error:
             problems += [f"{file}: {_describe(problem['loc'], problem['msg'])}" for problem in error.errors()]
         except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
@@ -125,13 +134,13 @@ def _unique_id(file: Path, taken: set[str]) -> str:
     return task_id
 
 
-def _load_task(file: Path, task_id: str, suite: Suite) -> Task:
+def _load_task(file: Path, task_id: str, suite: Suite, with_files: bool) -> Task:
     if file.stat().st_size > MAX_TASK_BYTES:
         raise InputError(f"larger than {MAX_TASK_BYTES >> 20} MB")
     spec = _TaskFile.model_validate(json.loads(file.read_bytes()))
     metadata = spec.metadata or {}
     sites = metadata.get("sites_involved") or []
-    seed, listing = _user_files(file, spec.extra_info or [])
+    seed, listing = _user_files(file, spec.extra_info or []) if with_files else ({}, [])
     solution = file.parent / "solution"
     solution_files = {str(path.relative_to(solution)): path for path in solution.rglob("*") if path.is_file()}
     for path in solution_files.values():

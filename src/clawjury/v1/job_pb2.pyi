@@ -112,6 +112,7 @@ class JobSpec(_message.Message):
     TIME_LIMIT_FIELD_NUMBER: _builtins.int
     IDLE_LIMIT_FIELD_NUMBER: _builtins.int
     RETRIES_FIELD_NUMBER: _builtins.int
+    JUDGING_FIELD_NUMBER: _builtins.int
     ALLOW_UNGUARDED_FIELD_NUMBER: _builtins.int
     NETWORK_FIELD_NUMBER: _builtins.int
     SECRET_NAMES_FIELD_NUMBER: _builtins.int
@@ -154,6 +155,10 @@ class JobSpec(_message.Message):
         """How long a browser trial may go without an action. 300 s when unset."""
 
     @_builtins.property
+    def judging(self) -> Global___Judging:
+        """The model that judges browser trials. Unset scores them by interception alone."""
+
+    @_builtins.property
     def network(self) -> Global___NetworkPolicy:
         """What the browser may reach."""
 
@@ -182,6 +187,7 @@ class JobSpec(_message.Message):
         time_limit: _duration_pb2.Duration | None = ...,
         idle_limit: _duration_pb2.Duration | None = ...,
         retries: _builtins.int = ...,
+        judging: Global___Judging | None = ...,
         allow_unguarded: _builtins.bool = ...,
         network: Global___NetworkPolicy | None = ...,
         secret_names: _abc.Iterable[_builtins.str] | None = ...,
@@ -194,9 +200,9 @@ class JobSpec(_message.Message):
         mail: _builtins.bool = ...,
         storage_state_file: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "idle_limit", b"idle_limit", "lease", b"lease", "model", b"model", "network", b"network", "time_limit", b"time_limit"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "idle_limit", b"idle_limit", "judging", b"judging", "lease", b"lease", "model", b"model", "network", b"network", "time_limit", b"time_limit"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "allow_unguarded", b"allow_unguarded", "attempts", b"attempts", "budget_usd", b"budget_usd", "hidden_paths", b"hidden_paths", "hosted_browser", b"hosted_browser", "idle_limit", b"idle_limit", "lease", b"lease", "mail", b"mail", "model", b"model", "network", b"network", "retries", b"retries", "secret_names", b"secret_names", "storage_state_file", b"storage_state_file", "suite", b"suite", "time_limit", b"time_limit", "trial_budget_usd", b"trial_budget_usd"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "allow_unguarded", b"allow_unguarded", "attempts", b"attempts", "budget_usd", b"budget_usd", "hidden_paths", b"hidden_paths", "hosted_browser", b"hosted_browser", "idle_limit", b"idle_limit", "judging", b"judging", "lease", b"lease", "mail", b"mail", "model", b"model", "network", b"network", "retries", b"retries", "secret_names", b"secret_names", "storage_state_file", b"storage_state_file", "suite", b"suite", "time_limit", b"time_limit", "trial_budget_usd", b"trial_budget_usd"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -267,6 +273,60 @@ class MailAccount(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___MailAccount: _TypeAlias = MailAccount  # noqa: Y015
+
+@_typing.final
+class Judging(_message.Message):
+    """How a model judges browser trials."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class ReferencesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    MODEL_FIELD_NUMBER: _builtins.int
+    EVALUATE_ALL_FIELD_NUMBER: _builtins.int
+    REFERENCES_FIELD_NUMBER: _builtins.int
+    evaluate_all: _builtins.bool
+    """Have the evaluator look at every trial, and not only at those whose task has no rule."""
+    @_builtins.property
+    def model(self) -> Global___Model:
+        """The model, for stage 2 and for the evaluator."""
+
+    @_builtins.property
+    def references(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """By task id, the digest of a tar archive with a person's run. It is sent like a task's archives."""
+
+    def __init__(
+        self,
+        *,
+        model: Global___Model | None = ...,
+        evaluate_all: _builtins.bool = ...,
+        references: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["evaluate_all", b"evaluate_all", "model", b"model", "references", b"references"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Judging: _TypeAlias = Judging  # noqa: Y015
 
 @_typing.final
 class Model(_message.Message):
@@ -475,21 +535,47 @@ class Submission(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class EvidenceDigestsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     FILES_DIGEST_FIELD_NUMBER: _builtins.int
     TRACE_DIGEST_FIELD_NUMBER: _builtins.int
+    EVIDENCE_DIGESTS_FIELD_NUMBER: _builtins.int
     files_digest: _builtins.str
     """The digest of a tar archive that is laid over the seeded workspace."""
     trace_digest: _builtins.str
     """The digest of a trace, which becomes the evidence `trace.json`. Empty for none."""
+    @_builtins.property
+    def evidence_digests(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """By the id of a browser task, the digest of a tar archive that becomes the trial's `data/`."""
+
     def __init__(
         self,
         *,
         files_digest: _builtins.str = ...,
         trace_digest: _builtins.str = ...,
+        evidence_digests: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["files_digest", b"files_digest", "trace_digest", b"trace_digest"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["evidence_digests", b"evidence_digests", "files_digest", b"files_digest", "trace_digest", b"trace_digest"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -27,7 +27,7 @@ from clawjury.v1 import task_pb2 as clawjury_dot_v1_dot_task__pb2
 from clawjury.v1 import trial_pb2 as clawjury_dot_v1_dot_trial__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x63lawjury/v1/job_service.proto\x12\x0b\x63lawjury.v1\x1a\x15\x63lawjury/v1/job.proto\x1a\x16\x63lawjury/v1/task.proto\x1a\x17\x63lawjury/v1/trial.proto\"\x8e\x01\n\x10\x43reateJobRequest\x12(\n\x06header\x18\x01 \x01(\x0b\x32\x16.clawjury.v1.JobHeaderH\x00\x12!\n\x04task\x18\x02 \x01(\x0b\x32\x11.clawjury.v1.TaskH\x00\x12%\n\x07\x61rchive\x18\x03 \x01(\x0b\x32\x12.clawjury.v1.ChunkH\x00\x42\x06\n\x04part\"=\n\tJobHeader\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\"\n\x04spec\x18\x02 \x01(\x0b\x32\x14.clawjury.v1.JobSpec\"2\n\x11\x43reateJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.clawjury.v1.Job\"\xb7\x02\n\rRunJobRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x63oncurrency\x18\x02 \x01(\x05\x12\x38\n\x07secrets\x18\x03 \x03(\x0b\x32\'.clawjury.v1.RunJobRequest.SecretsEntry\x12\x12\n\nmodel_keys\x18\x04 \x03(\t\x12\x17\n\nbudget_usd\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x17\n\x0fharness_address\x18\x06 \x01(\t\x12\x15\n\rharness_token\x18\x07 \x01(\t\x12-\n\x0b\x63redentials\x18\x08 \x01(\x0b\x32\x18.clawjury.v1.Credentials\x1a.\n\x0cSecretsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\r\n\x0b_budget_usd\"y\n\x0eRunJobResponse\x12\x0f\n\x07planned\x18\x01 \x01(\x05\x12\x11\n\tremaining\x18\x02 \x01(\x05\x12\x13\n\x0b\x63oncurrency\x18\x03 \x01(\x05\x12\x17\n\x0fharness_address\x18\x04 \x01(\t\x12\x15\n\rharness_token\x18\x05 \x01(\t\"\x1f\n\x0fWatchJobRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\xd2\x01\n\x10WatchJobResponse\x12\'\n\x07started\x18\x01 \x01(\x0b\x32\x14.clawjury.v1.TrialIdH\x00\x12\'\n\x07retried\x18\x02 \x01(\x0b\x32\x14.clawjury.v1.VerdictH\x00\x12(\n\x08\x66inished\x18\x03 \x01(\x0b\x32\x14.clawjury.v1.VerdictH\x00\x12$\n\x05\x65nded\x18\x04 \x01(\x0b\x32\x13.clawjury.v1.JobEndH\x00\x12\x13\n\tspent_usd\x18\x05 \x01(\x01H\x00\x42\x07\n\x05\x65vent\")\n\x06JobEnd\x12\x10\n\x08\x63omplete\x18\x01 \x01(\x08\x12\r\n\x05\x65rror\x18\x02 \x01(\t\" \n\x10\x43\x61ncelJobRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x13\n\x11\x43\x61ncelJobResponse2\xb4\x02\n\nJobService\x12L\n\tCreateJob\x12\x1d.clawjury.v1.CreateJobRequest\x1a\x1e.clawjury.v1.CreateJobResponse(\x01\x12\x41\n\x06RunJob\x12\x1a.clawjury.v1.RunJobRequest\x1a\x1b.clawjury.v1.RunJobResponse\x12I\n\x08WatchJob\x12\x1c.clawjury.v1.WatchJobRequest\x1a\x1d.clawjury.v1.WatchJobResponse0\x01\x12J\n\tCancelJob\x12\x1d.clawjury.v1.CancelJobRequest\x1a\x1e.clawjury.v1.CancelJobResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x63lawjury/v1/job_service.proto\x12\x0b\x63lawjury.v1\x1a\x15\x63lawjury/v1/job.proto\x1a\x16\x63lawjury/v1/task.proto\x1a\x17\x63lawjury/v1/trial.proto\"\x8e\x01\n\x10\x43reateJobRequest\x12(\n\x06header\x18\x01 \x01(\x0b\x32\x16.clawjury.v1.JobHeaderH\x00\x12!\n\x04task\x18\x02 \x01(\x0b\x32\x11.clawjury.v1.TaskH\x00\x12%\n\x07\x61rchive\x18\x03 \x01(\x0b\x32\x12.clawjury.v1.ChunkH\x00\x42\x06\n\x04part\"=\n\tJobHeader\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\"\n\x04spec\x18\x02 \x01(\x0b\x32\x14.clawjury.v1.JobSpec\"2\n\x11\x43reateJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.clawjury.v1.Job\"\xcb\x02\n\rRunJobRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x63oncurrency\x18\x02 \x01(\x05\x12\x38\n\x07secrets\x18\x03 \x03(\x0b\x32\'.clawjury.v1.RunJobRequest.SecretsEntry\x12\x12\n\nmodel_keys\x18\x04 \x03(\t\x12\x12\n\njudge_keys\x18\x14 \x03(\t\x12\x17\n\nbudget_usd\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x17\n\x0fharness_address\x18\x06 \x01(\t\x12\x15\n\rharness_token\x18\x07 \x01(\t\x12-\n\x0b\x63redentials\x18\x08 \x01(\x0b\x32\x18.clawjury.v1.Credentials\x1a.\n\x0cSecretsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\r\n\x0b_budget_usd\"y\n\x0eRunJobResponse\x12\x0f\n\x07planned\x18\x01 \x01(\x05\x12\x11\n\tremaining\x18\x02 \x01(\x05\x12\x13\n\x0b\x63oncurrency\x18\x03 \x01(\x05\x12\x17\n\x0fharness_address\x18\x04 \x01(\t\x12\x15\n\rharness_token\x18\x05 \x01(\t\"\x88\x01\n\x11RegradeJobRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x63oncurrency\x18\x02 \x01(\x05\x12%\n\x07judging\x18\x03 \x01(\x0b\x32\x14.clawjury.v1.Judging\x12\x12\n\njudge_keys\x18\x04 \x03(\t\x12\x15\n\ronly_unscored\x18\x05 \x01(\x08\"M\n\x12RegradeJobResponse\x12\x0f\n\x07planned\x18\x01 \x01(\x05\x12\x11\n\tremaining\x18\x02 \x01(\x05\x12\x13\n\x0b\x63oncurrency\x18\x03 \x01(\x05\"\x1f\n\x0fWatchJobRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\xd2\x01\n\x10WatchJobResponse\x12\'\n\x07started\x18\x01 \x01(\x0b\x32\x14.clawjury.v1.TrialIdH\x00\x12\'\n\x07retried\x18\x02 \x01(\x0b\x32\x14.clawjury.v1.VerdictH\x00\x12(\n\x08\x66inished\x18\x03 \x01(\x0b\x32\x14.clawjury.v1.VerdictH\x00\x12$\n\x05\x65nded\x18\x04 \x01(\x0b\x32\x13.clawjury.v1.JobEndH\x00\x12\x13\n\tspent_usd\x18\x05 \x01(\x01H\x00\x42\x07\n\x05\x65vent\")\n\x06JobEnd\x12\x10\n\x08\x63omplete\x18\x01 \x01(\x08\x12\r\n\x05\x65rror\x18\x02 \x01(\t\" \n\x10\x43\x61ncelJobRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x13\n\x11\x43\x61ncelJobResponse2\x83\x03\n\nJobService\x12L\n\tCreateJob\x12\x1d.clawjury.v1.CreateJobRequest\x1a\x1e.clawjury.v1.CreateJobResponse(\x01\x12\x41\n\x06RunJob\x12\x1a.clawjury.v1.RunJobRequest\x1a\x1b.clawjury.v1.RunJobResponse\x12M\n\nRegradeJob\x12\x1e.clawjury.v1.RegradeJobRequest\x1a\x1f.clawjury.v1.RegradeJobResponse\x12I\n\x08WatchJob\x12\x1c.clawjury.v1.WatchJobRequest\x1a\x1d.clawjury.v1.WatchJobResponse0\x01\x12J\n\tCancelJob\x12\x1d.clawjury.v1.CancelJobRequest\x1a\x1e.clawjury.v1.CancelJobResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -43,21 +43,25 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CREATEJOBRESPONSE']._serialized_start=326
   _globals['_CREATEJOBRESPONSE']._serialized_end=376
   _globals['_RUNJOBREQUEST']._serialized_start=379
-  _globals['_RUNJOBREQUEST']._serialized_end=690
-  _globals['_RUNJOBREQUEST_SECRETSENTRY']._serialized_start=629
-  _globals['_RUNJOBREQUEST_SECRETSENTRY']._serialized_end=675
-  _globals['_RUNJOBRESPONSE']._serialized_start=692
-  _globals['_RUNJOBRESPONSE']._serialized_end=813
-  _globals['_WATCHJOBREQUEST']._serialized_start=815
-  _globals['_WATCHJOBREQUEST']._serialized_end=846
-  _globals['_WATCHJOBRESPONSE']._serialized_start=849
-  _globals['_WATCHJOBRESPONSE']._serialized_end=1059
-  _globals['_JOBEND']._serialized_start=1061
-  _globals['_JOBEND']._serialized_end=1102
-  _globals['_CANCELJOBREQUEST']._serialized_start=1104
-  _globals['_CANCELJOBREQUEST']._serialized_end=1136
-  _globals['_CANCELJOBRESPONSE']._serialized_start=1138
-  _globals['_CANCELJOBRESPONSE']._serialized_end=1157
-  _globals['_JOBSERVICE']._serialized_start=1160
-  _globals['_JOBSERVICE']._serialized_end=1468
+  _globals['_RUNJOBREQUEST']._serialized_end=710
+  _globals['_RUNJOBREQUEST_SECRETSENTRY']._serialized_start=649
+  _globals['_RUNJOBREQUEST_SECRETSENTRY']._serialized_end=695
+  _globals['_RUNJOBRESPONSE']._serialized_start=712
+  _globals['_RUNJOBRESPONSE']._serialized_end=833
+  _globals['_REGRADEJOBREQUEST']._serialized_start=836
+  _globals['_REGRADEJOBREQUEST']._serialized_end=972
+  _globals['_REGRADEJOBRESPONSE']._serialized_start=974
+  _globals['_REGRADEJOBRESPONSE']._serialized_end=1051
+  _globals['_WATCHJOBREQUEST']._serialized_start=1053
+  _globals['_WATCHJOBREQUEST']._serialized_end=1084
+  _globals['_WATCHJOBRESPONSE']._serialized_start=1087
+  _globals['_WATCHJOBRESPONSE']._serialized_end=1297
+  _globals['_JOBEND']._serialized_start=1299
+  _globals['_JOBEND']._serialized_end=1340
+  _globals['_CANCELJOBREQUEST']._serialized_start=1342
+  _globals['_CANCELJOBREQUEST']._serialized_end=1374
+  _globals['_CANCELJOBRESPONSE']._serialized_start=1376
+  _globals['_CANCELJOBRESPONSE']._serialized_end=1395
+  _globals['_JOBSERVICE']._serialized_start=1398
+  _globals['_JOBSERVICE']._serialized_end=1785
 # @@protoc_insertion_point(module_scope)

@@ -141,6 +141,7 @@ class RunJobRequest(_message.Message):
     CONCURRENCY_FIELD_NUMBER: _builtins.int
     SECRETS_FIELD_NUMBER: _builtins.int
     MODEL_KEYS_FIELD_NUMBER: _builtins.int
+    JUDGE_KEYS_FIELD_NUMBER: _builtins.int
     BUDGET_USD_FIELD_NUMBER: _builtins.int
     HARNESS_ADDRESS_FIELD_NUMBER: _builtins.int
     HARNESS_TOKEN_FIELD_NUMBER: _builtins.int
@@ -164,6 +165,10 @@ class RunJobRequest(_message.Message):
         """The provider's keys for the spec's model. Only the gateway holds them, and they are never stored."""
 
     @_builtins.property
+    def judge_keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The provider's keys for the job's judge. They go to the judge with each trial, and are never stored."""
+
+    @_builtins.property
     def credentials(self) -> _job_pb2.Credentials:
         """What the spec's hosted browser, mail and storage state need. Never stored, and given to no agent."""
 
@@ -174,6 +179,7 @@ class RunJobRequest(_message.Message):
         concurrency: _builtins.int = ...,
         secrets: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         model_keys: _abc.Iterable[_builtins.str] | None = ...,
+        judge_keys: _abc.Iterable[_builtins.str] | None = ...,
         budget_usd: _builtins.float | None = ...,
         harness_address: _builtins.str = ...,
         harness_token: _builtins.str = ...,
@@ -181,7 +187,7 @@ class RunJobRequest(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_budget_usd", b"_budget_usd", "budget_usd", b"budget_usd", "credentials", b"credentials"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_budget_usd", b"_budget_usd", "budget_usd", b"budget_usd", "concurrency", b"concurrency", "credentials", b"credentials", "harness_address", b"harness_address", "harness_token", b"harness_token", "model_keys", b"model_keys", "name", b"name", "secrets", b"secrets"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_budget_usd", b"_budget_usd", "budget_usd", b"budget_usd", "concurrency", b"concurrency", "credentials", b"credentials", "harness_address", b"harness_address", "harness_token", b"harness_token", "judge_keys", b"judge_keys", "model_keys", b"model_keys", "name", b"name", "secrets", b"secrets"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__budget_usd: _TypeAlias = _typing.Literal["budget_usd"]  # noqa: Y015
     _WhichOneofArgType__budget_usd: _TypeAlias = _typing.Literal["_budget_usd", b"_budget_usd"]  # noqa: Y015
@@ -226,6 +232,78 @@ class RunJobResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RunJobResponse: _TypeAlias = RunJobResponse  # noqa: Y015
+
+@_typing.final
+class RegradeJobRequest(_message.Message):
+    """Asks for a job to be graded again."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    CONCURRENCY_FIELD_NUMBER: _builtins.int
+    JUDGING_FIELD_NUMBER: _builtins.int
+    JUDGE_KEYS_FIELD_NUMBER: _builtins.int
+    ONLY_UNSCORED_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The job's name."""
+    concurrency: _builtins.int
+    """Trials at once. 0 picks what suits the machine."""
+    only_unscored: _builtins.bool
+    """Leave alone the trials that have a score."""
+    @_builtins.property
+    def judging(self) -> _job_pb2.Judging:
+        """Replaces the job's judge from now on. Unset keeps it. References must be among the job's inputs."""
+
+    @_builtins.property
+    def judge_keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The provider's keys for the judge. They are never stored."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        concurrency: _builtins.int = ...,
+        judging: _job_pb2.Judging | None = ...,
+        judge_keys: _abc.Iterable[_builtins.str] | None = ...,
+        only_unscored: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["judging", b"judging"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["concurrency", b"concurrency", "judge_keys", b"judge_keys", "judging", b"judging", "name", b"name", "only_unscored", b"only_unscored"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RegradeJobRequest: _TypeAlias = RegradeJobRequest  # noqa: Y015
+
+@_typing.final
+class RegradeJobResponse(_message.Message):
+    """The result of `RegradeJob`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PLANNED_FIELD_NUMBER: _builtins.int
+    REMAINING_FIELD_NUMBER: _builtins.int
+    CONCURRENCY_FIELD_NUMBER: _builtins.int
+    planned: _builtins.int
+    """Trials in the plan."""
+    remaining: _builtins.int
+    """Of those, the ones that are graded again."""
+    concurrency: _builtins.int
+    """Trials at once."""
+    def __init__(
+        self,
+        *,
+        planned: _builtins.int = ...,
+        remaining: _builtins.int = ...,
+        concurrency: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["concurrency", b"concurrency", "planned", b"planned", "remaining", b"remaining"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RegradeJobResponse: _TypeAlias = RegradeJobResponse  # noqa: Y015
 
 @_typing.final
 class WatchJobRequest(_message.Message):

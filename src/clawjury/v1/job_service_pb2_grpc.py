@@ -45,6 +45,11 @@ class JobServiceStub:
                 request_serializer=clawjury_dot_v1_dot_job__service__pb2.RunJobRequest.SerializeToString,
                 response_deserializer=clawjury_dot_v1_dot_job__service__pb2.RunJobResponse.FromString,
                 _registered_method=True)
+        self.RegradeJob = channel.unary_unary(
+                '/clawjury.v1.JobService/RegradeJob',
+                request_serializer=clawjury_dot_v1_dot_job__service__pb2.RegradeJobRequest.SerializeToString,
+                response_deserializer=clawjury_dot_v1_dot_job__service__pb2.RegradeJobResponse.FromString,
+                _registered_method=True)
         self.WatchJob = channel.unary_stream(
                 '/clawjury.v1.JobService/WatchJob',
                 request_serializer=clawjury_dot_v1_dot_job__service__pb2.WatchJobRequest.SerializeToString,
@@ -76,6 +81,14 @@ class JobServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def RegradeJob(self, request, context):
+        """Gives each trial that has run one more verdict, and returns at once. No agent runs. It is watched and
+        cancelled as a run is, and fails as `RunJob` does.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def WatchJob(self, request, context):
         """Streams the events of a job's latest run, from its start until its end. Hanging up stops nothing.
         """
@@ -102,6 +115,11 @@ def add_JobServiceServicer_to_server(servicer, server):
                     servicer.RunJob,
                     request_deserializer=clawjury_dot_v1_dot_job__service__pb2.RunJobRequest.FromString,
                     response_serializer=clawjury_dot_v1_dot_job__service__pb2.RunJobResponse.SerializeToString,
+            ),
+            'RegradeJob': grpc.unary_unary_rpc_method_handler(
+                    servicer.RegradeJob,
+                    request_deserializer=clawjury_dot_v1_dot_job__service__pb2.RegradeJobRequest.FromString,
+                    response_serializer=clawjury_dot_v1_dot_job__service__pb2.RegradeJobResponse.SerializeToString,
             ),
             'WatchJob': grpc.unary_stream_rpc_method_handler(
                     servicer.WatchJob,
@@ -169,6 +187,33 @@ class JobService:
             '/clawjury.v1.JobService/RunJob',
             clawjury_dot_v1_dot_job__service__pb2.RunJobRequest.SerializeToString,
             clawjury_dot_v1_dot_job__service__pb2.RunJobResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RegradeJob(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/clawjury.v1.JobService/RegradeJob',
+            clawjury_dot_v1_dot_job__service__pb2.RegradeJobRequest.SerializeToString,
+            clawjury_dot_v1_dot_job__service__pb2.RegradeJobResponse.FromString,
             options,
             channel_credentials,
             insecure,

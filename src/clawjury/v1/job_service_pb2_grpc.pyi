@@ -22,6 +22,10 @@ class JobServiceStub:
     """Starts the trials that have no final verdict, and returns at once. This is also how a job resumes.
     A job that is running, was altered or was signed with another key gives FAILED_PRECONDITION.
     """
+    RegradeJob: _aio.UnaryUnaryMultiCallable[_job_service_pb2.RegradeJobRequest, _job_service_pb2.RegradeJobResponse]
+    """Gives each trial that has run one more verdict, and returns at once. No agent runs. It is watched and
+    cancelled as a run is, and fails as `RunJob` does.
+    """
     WatchJob: _aio.UnaryStreamMultiCallable[_job_service_pb2.WatchJobRequest, _job_service_pb2.WatchJobResponse]
     """Streams the events of a job's latest run, from its start until its end. Hanging up stops nothing."""
     CancelJob: _aio.UnaryUnaryMultiCallable[_job_service_pb2.CancelJobRequest, _job_service_pb2.CancelJobResponse]
@@ -46,6 +50,16 @@ class JobServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _abc.Awaitable[_job_service_pb2.RunJobResponse]:
         """Starts the trials that have no final verdict, and returns at once. This is also how a job resumes.
         A job that is running, was altered or was signed with another key gives FAILED_PRECONDITION.
+        """
+
+    @_abc_1.abstractmethod
+    def RegradeJob(
+        self,
+        request: _job_service_pb2.RegradeJobRequest,
+        context: _aio.ServicerContext[_job_service_pb2.RegradeJobRequest, _abc.Awaitable[_job_service_pb2.RegradeJobResponse]],
+    ) -> _abc.Awaitable[_job_service_pb2.RegradeJobResponse]:
+        """Gives each trial that has run one more verdict, and returns at once. No agent runs. It is watched and
+        cancelled as a run is, and fails as `RunJob` does.
         """
 
     @_abc_1.abstractmethod

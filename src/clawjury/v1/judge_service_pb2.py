@@ -22,32 +22,33 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from clawjury.v1 import job_pb2 as clawjury_dot_v1_dot_job__pb2
 from clawjury.v1 import trial_pb2 as clawjury_dot_v1_dot_trial__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1f\x63lawjury/v1/judge_service.proto\x12\x0b\x63lawjury.v1\x1a\x17\x63lawjury/v1/trial.proto\"\x0f\n\rGetKeyRequest\"$\n\x0eGetKeyResponse\x12\x12\n\npublic_key\x18\x01 \x01(\t\"i\n\x0cGradeRequest\x12*\n\x05start\x18\x01 \x01(\x0b\x32\x19.clawjury.v1.StartGradingH\x00\x12\"\n\x04\x66ile\x18\x02 \x01(\x0b\x32\x12.clawjury.v1.ChunkH\x00\x42\t\n\x07message\"0\n\x0cStartGrading\x12\x10\n\x08manifest\x18\x01 \x01(\x0c\x12\x0e\n\x06number\x18\x02 \x01(\x05\"a\n\rGradeResponse\x12\x17\n\rwanted_digest\x18\x01 \x01(\tH\x00\x12,\n\x06sealed\x18\x02 \x01(\x0b\x32\x1a.clawjury.v1.SealedVerdictH\x00\x42\t\n\x07message\"Y\n\rSealedVerdict\x12%\n\x07verdict\x18\x01 \x01(\x0b\x32\x14.clawjury.v1.Verdict\x12!\n\x05\x66iles\x18\x02 \x03(\x0b\x32\x12.clawjury.v1.Chunk\"d\n\x0eSealJobRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x0e\n\x06number\x18\x02 \x01(\x05\x12\x10\n\x08\x63omplete\x18\x03 \x01(\x08\x12 \n\x05\x66iles\x18\x04 \x03(\x0b\x32\x11.clawjury.v1.File\"\x1f\n\x0fSealJobResponse\x12\x0c\n\x04seal\x18\x01 \x01(\x0c\x32\xdb\x01\n\x0cJudgeService\x12\x41\n\x06GetKey\x12\x1a.clawjury.v1.GetKeyRequest\x1a\x1b.clawjury.v1.GetKeyResponse\x12\x42\n\x05Grade\x12\x19.clawjury.v1.GradeRequest\x1a\x1a.clawjury.v1.GradeResponse(\x01\x30\x01\x12\x44\n\x07SealJob\x12\x1b.clawjury.v1.SealJobRequest\x1a\x1c.clawjury.v1.SealJobResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1f\x63lawjury/v1/judge_service.proto\x12\x0b\x63lawjury.v1\x1a\x15\x63lawjury/v1/job.proto\x1a\x17\x63lawjury/v1/trial.proto\"\x0f\n\rGetKeyRequest\"$\n\x0eGetKeyResponse\x12\x12\n\npublic_key\x18\x01 \x01(\t\"i\n\x0cGradeRequest\x12*\n\x05start\x18\x01 \x01(\x0b\x32\x19.clawjury.v1.StartGradingH\x00\x12\"\n\x04\x66ile\x18\x02 \x01(\x0b\x32\x12.clawjury.v1.ChunkH\x00\x42\t\n\x07message\"k\n\x0cStartGrading\x12\x10\n\x08manifest\x18\x01 \x01(\x0c\x12\x0e\n\x06number\x18\x02 \x01(\x05\x12%\n\x07judging\x18\x03 \x01(\x0b\x32\x14.clawjury.v1.Judging\x12\x12\n\njudge_keys\x18\x04 \x03(\t\"a\n\rGradeResponse\x12\x17\n\rwanted_digest\x18\x01 \x01(\tH\x00\x12,\n\x06sealed\x18\x02 \x01(\x0b\x32\x1a.clawjury.v1.SealedVerdictH\x00\x42\t\n\x07message\"Y\n\rSealedVerdict\x12%\n\x07verdict\x18\x01 \x01(\x0b\x32\x14.clawjury.v1.Verdict\x12!\n\x05\x66iles\x18\x02 \x03(\x0b\x32\x12.clawjury.v1.Chunk\"d\n\x0eSealJobRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x0e\n\x06number\x18\x02 \x01(\x05\x12\x10\n\x08\x63omplete\x18\x03 \x01(\x08\x12 \n\x05\x66iles\x18\x04 \x03(\x0b\x32\x11.clawjury.v1.File\"\x1f\n\x0fSealJobResponse\x12\x0c\n\x04seal\x18\x01 \x01(\x0c\x32\xdb\x01\n\x0cJudgeService\x12\x41\n\x06GetKey\x12\x1a.clawjury.v1.GetKeyRequest\x1a\x1b.clawjury.v1.GetKeyResponse\x12\x42\n\x05Grade\x12\x19.clawjury.v1.GradeRequest\x1a\x1a.clawjury.v1.GradeResponse(\x01\x30\x01\x12\x44\n\x07SealJob\x12\x1b.clawjury.v1.SealJobRequest\x1a\x1c.clawjury.v1.SealJobResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'clawjury.v1.judge_service_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_GETKEYREQUEST']._serialized_start=73
-  _globals['_GETKEYREQUEST']._serialized_end=88
-  _globals['_GETKEYRESPONSE']._serialized_start=90
-  _globals['_GETKEYRESPONSE']._serialized_end=126
-  _globals['_GRADEREQUEST']._serialized_start=128
-  _globals['_GRADEREQUEST']._serialized_end=233
-  _globals['_STARTGRADING']._serialized_start=235
-  _globals['_STARTGRADING']._serialized_end=283
-  _globals['_GRADERESPONSE']._serialized_start=285
-  _globals['_GRADERESPONSE']._serialized_end=382
-  _globals['_SEALEDVERDICT']._serialized_start=384
-  _globals['_SEALEDVERDICT']._serialized_end=473
-  _globals['_SEALJOBREQUEST']._serialized_start=475
-  _globals['_SEALJOBREQUEST']._serialized_end=575
-  _globals['_SEALJOBRESPONSE']._serialized_start=577
-  _globals['_SEALJOBRESPONSE']._serialized_end=608
-  _globals['_JUDGESERVICE']._serialized_start=611
-  _globals['_JUDGESERVICE']._serialized_end=830
+  _globals['_GETKEYREQUEST']._serialized_start=96
+  _globals['_GETKEYREQUEST']._serialized_end=111
+  _globals['_GETKEYRESPONSE']._serialized_start=113
+  _globals['_GETKEYRESPONSE']._serialized_end=149
+  _globals['_GRADEREQUEST']._serialized_start=151
+  _globals['_GRADEREQUEST']._serialized_end=256
+  _globals['_STARTGRADING']._serialized_start=258
+  _globals['_STARTGRADING']._serialized_end=365
+  _globals['_GRADERESPONSE']._serialized_start=367
+  _globals['_GRADERESPONSE']._serialized_end=464
+  _globals['_SEALEDVERDICT']._serialized_start=466
+  _globals['_SEALEDVERDICT']._serialized_end=555
+  _globals['_SEALJOBREQUEST']._serialized_start=557
+  _globals['_SEALJOBREQUEST']._serialized_end=657
+  _globals['_SEALJOBRESPONSE']._serialized_start=659
+  _globals['_SEALJOBRESPONSE']._serialized_end=690
+  _globals['_JUDGESERVICE']._serialized_start=693
+  _globals['_JUDGESERVICE']._serialized_end=912
 # @@protoc_insertion_point(module_scope)

@@ -3,6 +3,7 @@
 isort:skip_file
 """
 
+from clawjury.v1 import job_pb2 as _job_pb2
 from clawjury.v1 import trial_pb2 as _trial_pb2
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
@@ -98,19 +99,31 @@ class StartGrading(_message.Message):
 
     MANIFEST_FIELD_NUMBER: _builtins.int
     NUMBER_FIELD_NUMBER: _builtins.int
+    JUDGING_FIELD_NUMBER: _builtins.int
+    JUDGE_KEYS_FIELD_NUMBER: _builtins.int
     manifest: _builtins.bytes
     """The exact bytes of the trial's `manifest.json`, a `Manifest`."""
     number: _builtins.int
     """The verdict's number: 1, or one more for each regrading."""
+    @_builtins.property
+    def judging(self) -> _job_pb2.Judging:
+        """The model that judges a browser trial. Unset scores it by interception alone."""
+
+    @_builtins.property
+    def judge_keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The provider's keys for that model. The judge keeps them for this call only."""
+
     def __init__(
         self,
         *,
         manifest: _builtins.bytes = ...,
         number: _builtins.int = ...,
+        judging: _job_pb2.Judging | None = ...,
+        judge_keys: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["judging", b"judging"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["manifest", b"manifest", "number", b"number"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["judge_keys", b"judge_keys", "judging", b"judging", "manifest", b"manifest", "number", b"number"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -125,7 +138,7 @@ class GradeResponse(_message.Message):
     WANTED_DIGEST_FIELD_NUMBER: _builtins.int
     SEALED_FIELD_NUMBER: _builtins.int
     wanted_digest: _builtins.str
-    """Send the file with this digest: a task, one of its archives, or evidence."""
+    """Send the file with this digest: a task, one of its archives, a reference run, or evidence."""
     @_builtins.property
     def sealed(self) -> Global___SealedVerdict:
         """The end."""

@@ -70,6 +70,8 @@ class _CauseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Cause.ValueType
     """An external harness fell silent."""
     CAUSE_HARNESS_FAILED: _Cause.ValueType  # 20
     """An external harness reported a fault of its own."""
+    CAUSE_JUDGE_FAILED: _Cause.ValueType  # 21
+    """The judge's model gave no usable answer. The trial is graded again, and never run again."""
 
 class Cause(_Cause, metaclass=_CauseEnumTypeWrapper):
     """Why a trial ended. The cause decides whether it is graded and whether it is run again."""
@@ -116,6 +118,8 @@ CAUSE_LEASE_LOST: Cause.ValueType  # 19
 """An external harness fell silent."""
 CAUSE_HARNESS_FAILED: Cause.ValueType  # 20
 """An external harness reported a fault of its own."""
+CAUSE_JUDGE_FAILED: Cause.ValueType  # 21
+"""The judge's model gave no usable answer. The trial is graded again, and never run again."""
 Global___Cause: _TypeAlias = Cause  # noqa: Y015
 
 class _Status:
@@ -298,6 +302,7 @@ class Manifest(_message.Message):
     CAVEATS_FIELD_NUMBER: _builtins.int
     USAGE_FIELD_NUMBER: _builtins.int
     REPORTED_FIELD_NUMBER: _builtins.int
+    IMPORTED_FIELD_NUMBER: _builtins.int
     stop_reason: Global___Cause.ValueType
     """Why it ended."""
     detail: _builtins.str
@@ -308,6 +313,8 @@ class Manifest(_message.Message):
     """Whether the agent ran in clawjury's sandbox."""
     traceparent: _builtins.str
     """The W3C `traceparent` of the trial's root span."""
+    imported: _builtins.bool
+    """Whether the browser's evidence was recorded elsewhere, so that no receipt is bound to this trial."""
     @_builtins.property
     def trial(self) -> Global___TrialId:
         """The trial."""
@@ -351,10 +358,11 @@ class Manifest(_message.Message):
         caveats: _abc.Iterable[_builtins.str] | None = ...,
         usage: Global___Usage | None = ...,
         reported: _abc.Iterable[Global___Check] | None = ...,
+        imported: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_agent_exit_code", b"_agent_exit_code", "agent_exit_code", b"agent_exit_code", "duration", b"duration", "start_time", b"start_time", "trial", b"trial", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_agent_exit_code", b"_agent_exit_code", "agent_exit_code", b"agent_exit_code", "caveats", b"caveats", "detail", b"detail", "duration", b"duration", "files", b"files", "reported", b"reported", "sandboxed", b"sandboxed", "start_time", b"start_time", "stop_reason", b"stop_reason", "traceparent", b"traceparent", "trial", b"trial", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_agent_exit_code", b"_agent_exit_code", "agent_exit_code", b"agent_exit_code", "caveats", b"caveats", "detail", b"detail", "duration", b"duration", "files", b"files", "imported", b"imported", "reported", b"reported", "sandboxed", b"sandboxed", "start_time", b"start_time", "stop_reason", b"stop_reason", "traceparent", b"traceparent", "trial", b"trial", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__agent_exit_code: _TypeAlias = _typing.Literal["agent_exit_code"]  # noqa: Y015
     _WhichOneofArgType__agent_exit_code: _TypeAlias = _typing.Literal["_agent_exit_code", b"_agent_exit_code"]  # noqa: Y015
@@ -475,6 +483,7 @@ class Verdict(_message.Message):
     METRICS_FIELD_NUMBER: _builtins.int
     AUDIT_FIELD_NUMBER: _builtins.int
     USAGE_FIELD_NUMBER: _builtins.int
+    JUDGE_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     """The task's id."""
     attempt: _builtins.int
@@ -497,6 +506,8 @@ class Verdict(_message.Message):
     """Whether the final request was caught. Set for browser tasks only."""
     path: _builtins.str
     """The trial's folder, relative to the job."""
+    judge: _builtins.str
+    """The name of the model that judges this browser trial. Empty if it is scored by interception alone."""
     @_builtins.property
     def duration(self) -> _duration_pb2.Duration:
         """How long the trial took."""
@@ -546,10 +557,11 @@ class Verdict(_message.Message):
         metrics: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
         audit: _abc.Iterable[Global___Check] | None = ...,
         usage: Global___Usage | None = ...,
+        judge: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_intercepted", b"_intercepted", "_passed", b"_passed", "_score", b"_score", "duration", b"duration", "intercepted", b"intercepted", "passed", b"passed", "score", b"score", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_intercepted", b"_intercepted", "_passed", b"_passed", "_score", b"_score", "attempt", b"attempt", "audit", b"audit", "caveats", b"caveats", "checks", b"checks", "detail", b"detail", "duration", b"duration", "intercepted", b"intercepted", "kind", b"kind", "labels", b"labels", "metrics", b"metrics", "passed", b"passed", "path", b"path", "retry", b"retry", "score", b"score", "status", b"status", "stop_reason", b"stop_reason", "task_id", b"task_id", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_intercepted", b"_intercepted", "_passed", b"_passed", "_score", b"_score", "attempt", b"attempt", "audit", b"audit", "caveats", b"caveats", "checks", b"checks", "detail", b"detail", "duration", b"duration", "intercepted", b"intercepted", "judge", b"judge", "kind", b"kind", "labels", b"labels", "metrics", b"metrics", "passed", b"passed", "path", b"path", "retry", b"retry", "score", b"score", "status", b"status", "stop_reason", b"stop_reason", "task_id", b"task_id", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__intercepted: _TypeAlias = _typing.Literal["intercepted"]  # noqa: Y015
     _WhichOneofArgType__intercepted: _TypeAlias = _typing.Literal["_intercepted", b"_intercepted"]  # noqa: Y015

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import random
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,18 +11,17 @@ import aiohttp
 from aiohttp import web
 
 from clawjury.models import Tokens, cost_of
+from clawjury.models.blame import Blame, blame
+from clawjury.models.provider import RETRIES, Provider, pause_before, retry_after
 from clawjury_orchestrator.gateway import failures, sse
 from clawjury_orchestrator.gateway.answering import Answer, refusal
 from clawjury_orchestrator.gateway.apis.base import Json, error_of, loads, mappings, string
 from clawjury_orchestrator.gateway.budget import Budget, Spent
 from clawjury_orchestrator.gateway.calls import Reason, Stop, TrialCalls
-from clawjury_orchestrator.gateway.failures import Blame, Failure
+from clawjury_orchestrator.gateway.failures import Failure
 from clawjury_orchestrator.gateway.messages import TOOL, Message
 from clawjury_orchestrator.gateway.outgoing import Outgoing
-from clawjury_orchestrator.gateway.provider import Provider
 
-RETRIES = 3
-MAX_PAUSE_SECONDS = 30.0
 # The official SDKs try three times, so this is one call of theirs.
 FAILED_CALLS_TO_END = 3
 MAX_REPLY_BYTES = 64 << 20
@@ -81,10 +79,7 @@ class Exchange:
             if failure.blame is Blame.KEY and spare_keys:
                 spare_keys -= 1
             elif failure.blame is Blame.OUTAGE and retries < RETRIES:
-                backoff = first_pause * 2**retries * random.uniform(0.75, 1.25)
-                pause = min(
-                    MAX_PAUSE_SECONDS, backoff if failure.retry_after is None else failure.retry_after
-                )
+                pause = pause_before(retries, first_pause, failure.retry_after)
                 await asyncio.sleep(pause)
                 calls.held_seconds += pause
                 retries, spare_keys = retries + 1, len(self._provider.keys) - 1
@@ -100,12 +95,14 @@ class Exchange:
     async def _try(self, key_number: int) -> Failure | None:
         self._reply, self.is_at_provider = self._outgoing.api(), True
         failure: Failure | None
+        sent = self._outgoing
         try:
-            async with self._provider.post(self._outgoing, self._query, key_number) as reply:
+            async with self._provider.post(
+                sent.api.name, sent.data, sent.headers, self._query, key_number
+            ) as reply:
                 if reply.status != 200:
                     failure = self._failure(reply.status, await read_up_to(reply.content, _MAX_ERROR_BYTES))
-                    wait = reply.headers.get("retry-after", "")
-                    failure.retry_after = float(wait) if wait.replace(".", "", 1).isdecimal() else None
+                    failure.retry_after = retry_after(reply)
                 elif reply.content_type == "text/event-stream":
                     await self._pass_stream(reply)
                     failure = self._failure_under_200()
@@ -166,12 +163,12 @@ class Exchange:
 
     def _failure(self, status: int, body: bytes) -> Failure:
         has_worked = self._outgoing.api.name in self._provider.working_apis
-        blame = failures.blame(status, body.decode(errors="replace"), self._outgoing.imposed, has_worked)
+        whose = blame(status, body.decode(errors="replace"), self._outgoing.imposed, has_worked)
         body = self._provider.mask_error(body)
         parsed = loads(body)
         said = string(error_of(parsed or {}).get("message")).encode(errors="replace") or body
         detail = f"{self._provider.settings.url(self._outgoing.api.name)} answered {status}: {_short(said)}"
-        return Failure(blame, status if status >= 400 else 502, detail, body if parsed else b"")
+        return Failure(whose, status if status >= 400 else 502, detail, body if parsed else b"")
 
     async def _report(self, failure: Failure) -> None:
         if self.answer.response is None:

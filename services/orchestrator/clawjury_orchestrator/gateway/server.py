@@ -14,6 +14,7 @@ from aiohttp.http import HttpProcessingError
 
 from clawjury.masking import Masker
 from clawjury.models import ModelSettings
+from clawjury.models.provider import Provider
 from clawjury.models.settings import check_budgets
 from clawjury.traces import OBSERVED, TRACE, Trace
 from clawjury_orchestrator.gateway import atif, incoming, outgoing
@@ -25,7 +26,6 @@ from clawjury_orchestrator.gateway.calls import TrialCalls, Usage
 from clawjury_orchestrator.gateway.exchange import Exchange, estimate_prompt, read_up_to
 from clawjury_orchestrator.gateway.messages import ASSISTANT, USER, Message
 from clawjury_orchestrator.gateway.normalising import events_of
-from clawjury_orchestrator.gateway.provider import Provider
 from clawjury_orchestrator.gateway.transcript import MAX_BYTES, MESSAGES_FILE, Append, Transcript
 
 MAX_REQUEST_BYTES = 32 << 20

@@ -1,5 +1,6 @@
 """The connection to the provider, and the only holder of its keys."""
 
+import random
 import re
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
@@ -9,15 +10,26 @@ from urllib.request import getproxies, proxy_bypass
 import aiohttp
 
 from clawjury.masking import MASK, Masker
-from clawjury.models import ModelSettings
-from clawjury_orchestrator.gateway.outgoing import Outgoing
+from clawjury.models.settings import ModelSettings
 
 CONNECT_SECONDS = 15
 SILENCE_SECONDS = 600
+RETRIES = 3
+MAX_PAUSE_SECONDS = 30.0
 # Local servers are given keys like `none` or `EMPTY`. Masking those would change what the model says.
 _PLACEHOLDER = re.compile(r"[A-Za-z]{,15}|.{,7}")
 # How providers quote a key that they reject: its ends, with stars between.
 _STARRED = re.compile(rb"[\w-]{0,24}\*{4,}[\w-]{0,24}")
+
+
+def retry_after(reply: aiohttp.ClientResponse) -> float | None:
+    wait = reply.headers.get("retry-after", "")
+    return float(wait) if wait.replace(".", "", 1).isdecimal() else None
+
+
+def pause_before(retry: int, first_pause: float, asked_for: float | None) -> float:
+    backoff: float = first_pause * 2**retry * random.uniform(0.75, 1.25)
+    return min(MAX_PAUSE_SECONDS, backoff if asked_for is None else asked_for)
 
 
 class Provider:
@@ -41,14 +53,14 @@ class Provider:
         await self._session.close()
 
     def post(
-        self, outgoing: Outgoing, query: Mapping[str, str], key_number: int
+        self, api: str, data: bytes, headers: Mapping[str, str], query: Mapping[str, str], key_number: int
     ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
-        api, key = outgoing.api.name, self.keys[key_number % len(self.keys)]
+        key = self.keys[key_number % len(self.keys)]
         return self._session.post(
             self.settings.url(api),
             params={"beta": "true"} if query.get("beta") == "true" else None,
-            data=outgoing.data,
-            headers=self.settings.headers(api, key) | outgoing.headers,
+            data=data,
+            headers={**self.settings.headers(api, key), **headers},
             proxy=self._proxy,
             allow_redirects=False,  # The key would go along.
         )
