@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 from tests.support.cli import clawjury, clawjury_json
 from tests.support.tasks import run_suite, write_task
 
@@ -37,10 +39,11 @@ def test_actions_keep_an_agent_from_being_idle(site):
     assert run_suite("--idle-limit", 6, *site.options)["task"]["stop_reason"] == "agent_exited"
 
 
-def test_a_command_that_the_sandbox_cannot_see_is_unscored():
+@pytest.mark.parametrize("command", ["./my-agent", "python3 my-agent.py"])
+def test_a_command_that_the_sandbox_cannot_see_is_unscored(command):
     write_task("task")
 
-    (trial,) = clawjury_json("run", "suite", "--agent-cmd", "./my-agent", status=3)["trials"]
+    (trial,) = clawjury_json("run", "suite", "--agent-cmd", command, status=3)["trials"]
 
     assert (trial["stop_reason"], trial["score"], trial["passed"]) == ("agent_start_failed", None, None)
     assert "my-agent" in trial["detail"] and "--mount" in trial["detail"]

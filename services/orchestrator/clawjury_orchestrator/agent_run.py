@@ -1,6 +1,7 @@
 """An agent's turn, in the sandbox or in an external harness, until something ends it."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Mapping
 from contextlib import AsyncExitStack
 
@@ -16,6 +17,10 @@ from clawjury_orchestrator.trial_context import Trial
 
 # A shell's statuses for a command that it cannot find or cannot run.
 _NOT_STARTED = (126, 127)
+# What Python, Node and sh say when the agent's own code is not in the sandbox.
+_CODE_NOT_FOUND = re.compile(
+    r"(can't open file|No module named|Cannot find (module|package)|sh: \d+: cannot open) .*"
+)
 _AGENTS_OWN = (Cause.CAUSE_AGENT_EXITED, Cause.CAUSE_AGENT_IDLE, Cause.CAUSE_TIME_LIMIT_EXCEEDED)
 
 
@@ -54,12 +59,16 @@ async def run_agent(
 
 def failed_to_start(trial: Trial) -> Ending | None:
     """For a trial whose agent did no work: whether that is because its command could not be run."""
-    if trial.lease or trial.manifest.agent_exit_code not in _NOT_STARTED or trial.manifest.usage.calls:
+    if trial.lease or not trial.manifest.agent_exit_code or trial.manifest.usage.calls:
         return None
-    hint = "the sandbox sees only system folders and what --mount adds"
-    return Ending(
-        Cause.CAUSE_AGENT_START_FAILED, f"{_last_words(trial) or 'the command was not found'} ({hint})"
-    )
+    if found := _CODE_NOT_FOUND.search(_log(trial)[-2000:]):
+        complaint = found[0].strip()[:300]
+    elif trial.manifest.agent_exit_code in _NOT_STARTED:
+        complaint = _last_words(trial) or "the command was not found"
+    else:
+        return None
+    hint = "the agent starts in /workspace, and sees only system folders and what --mount adds"
+    return Ending(Cause.CAUSE_AGENT_START_FAILED, f"{complaint} ({hint})")
 
 
 async def _take_turn(
@@ -115,6 +124,9 @@ def _keep_reported_trace(trial: Trial, trace: traces.Trace | None) -> None:
         trial.folder.replace(TRAJECTORY, trajectory_of_trace(trace, trial.job.agent.name, "unknown"))
 
 
+def _log(trial: Trial) -> str:
+    return (trial.folder.data / sandboxed_agent.AGENT_LOG).read_text(errors="replace")
+
+
 def _last_words(trial: Trial) -> str:
-    log = (trial.folder.data / sandboxed_agent.AGENT_LOG).read_text(errors="replace")
-    return log.strip().rpartition("\n")[2][-300:]
+    return _log(trial).strip().rpartition("\n")[2][-300:]
