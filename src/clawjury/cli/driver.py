@@ -113,6 +113,15 @@ def _probe(model: Model, keys: Iterable[str], role: str) -> None:
             raise InputError(f"{role}, {error}") from error
 
 
+def run_unreported(suite: Suite, spec: JobSpec, path: Path, request: RunJobRequest) -> int:
+    """A job of a built-in agent, for a verb that has its own to say about the results."""
+    specs.check(spec)
+    _check_unused(path)
+    asyncio.run(doctor.require(browser=any(task.HasField("browser") for task in suite.tasks)))
+    _prepare_environments(suite.tasks)
+    return asyncio.run(_drive(path, request, (suite, spec)))
+
+
 def _check_unused(path: Path) -> None:
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise InputError(f"{path} exists and is not empty; `clawjury resume` continues a job")

@@ -142,8 +142,8 @@ def run(
         allow_unguarded=allow_unguarded,
         network=NetworkPolicy(
             allowed_hosts=allow_host,
-            mapped_hosts=dict(map(_split_mapping, map_host or [])),
-            ca_certificates=map(_read_authority, ca_cert or []),
+            mapped_hosts=dict(map(split_mapping, map_host or [])),
+            ca_certificates=map(read_authority, ca_cert or []),
         ),
         secret_names=secret,
     )
@@ -187,14 +187,14 @@ def resume(
     raise typer.Exit(driver.resume(folder, request, as_json=as_json))
 
 
-def _split_mapping(text: str) -> tuple[str, str]:
+def split_mapping(text: str) -> tuple[str, str]:
     host, _, target = text.partition("=")
     if not target:
         raise InputError(f"--map-host {text}: write HOST=ADDR:PORT")
     return host, target
 
 
-def _read_authority(path: Path) -> str:
+def read_authority(path: Path) -> str:
     """Only the certificates are kept: the file may hold a private key too, and the job is shared."""
     from cryptography.hazmat.primitives.serialization import Encoding
 

@@ -1,14 +1,15 @@
-"""`suite list`, `suite add` and `suite show`."""
+"""`suite list`, `add`, `show`, `freeze` and `check`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from clawjury.cli.options import AsJson, Exclude, Filter, Include, Profile, SuiteSource
+from clawjury.cli.options import AsJson, Concurrency, Exclude, Filter, Include, Profile, SuiteSource
 from clawjury.errors import InputError
 
 app = typer.Typer()
-suite_app = typer.Typer(help="Fetch suites, and look into them.", no_args_is_help=True)
+suite_app = typer.Typer(help="Fetch, inspect, check and freeze suites.", no_args_is_help=True)
 app.add_typer(suite_app, name="suite")
 
 
@@ -126,3 +127,104 @@ def show(
         f"\n{len(rows)} tasks"
         + (f"; {unguarded} have no rule and run only with --allow-unguarded." if unguarded else ".")
     )
+
+
+@suite_app.command()
+def freeze(
+    source: SuiteSource,
+    name: Annotated[
+        str | None,
+        typer.Option("--name", metavar="NAME", help="What jobs call it. Default: the suite's name."),
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Default: ./NAME.freeze.json.")
+    ] = None,
+    include: Include = None,
+    exclude: Exclude = None,
+    filters: Filter = None,
+    profile: Profile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Pin a choice of tasks by digest. The file is a SUITE, which refuses to run if a task has changed."""
+    from clawjury.cli import terminal
+    from clawjury.suites import load_suite
+    from clawjury.suites.clawprobench.profiles import choose
+    from clawjury.suites.freeze import write
+
+    suite = choose(load_suite(source), profile, include, exclude, filters)
+    name = name or suite.name
+    path = output or Path(f"{name}.freeze.json")
+    write(suite, source, name, path)
+    if as_json:
+        terminal.print_json({"name": name, "path": str(path), "tasks": [task.id for task in suite.tasks]})
+    else:
+        print(
+            terminal.plain(
+                f"Froze {len(suite.tasks)} tasks as {name}. Run them: clawjury run {path} -a AGENT"
+            )
+        )
+
+
+@suite_app.command()
+def check(
+    source: SuiteSource,
+    include: Include = None,
+    exclude: Exclude = None,
+    filters: Filter = None,
+    profile: Profile = None,
+    offline: Annotated[
+        bool, typer.Option("--offline", help="Open no site: of a browser task, check only the rule.")
+    ] = False,
+    allow_host: Annotated[list[str] | None, typer.Option(metavar="HOST", help="As for `run`.")] = None,
+    map_host: Annotated[
+        list[str] | None, typer.Option(metavar="HOST=ADDR:PORT", help="As for `run`.")
+    ] = None,
+    ca_cert: Annotated[list[Path] | None, typer.Option(metavar="FILE", help="As for `run`.")] = None,
+    concurrency: Concurrency = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="DIR", help="Keep the check's jobs in this folder."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find broken tasks: run each one's reference solution, and an agent that does nothing."""
+    from clawjury import scratch
+    from clawjury.authoring import checking
+    from clawjury.cli import driver, running, terminal
+    from clawjury.report import Report
+    from clawjury.suites import load_suite
+    from clawjury.suites.clawprobench.profiles import choose
+    from clawjury.v1.job_pb2 import NetworkPolicy
+    from clawjury.v1.job_service_pb2 import RunJobRequest
+
+    suite = choose(load_suite(source), profile, include, exclude, filters)
+    network = NetworkPolicy(
+        allowed_hosts=allow_host,
+        mapped_hosts=dict(map(running.split_mapping, map_host or [])),
+        ca_certificates=map(running.read_authority, ca_cert or []),
+    )
+    with scratch.folder() as folder:
+        reports = {}
+        for name, (part, spec) in checking.plan(suite, network, offline=offline).items():
+            path = (output or folder) / name
+            if status := driver.run_unreported(part, spec, path, RunJobRequest(concurrency=concurrency or 0)):
+                raise typer.Exit(status)
+            reports[name] = Report.of(path)
+        found = checking.conclude(suite, reports)
+    summary = found["summary"]
+    if as_json:
+        terminal.print_json(found)
+    else:
+        problems = [
+            (task["id"], finding["check"], finding["status"], finding["detail"].partition("\n")[0][:200])
+            for task in found["tasks"]
+            for finding in task["checks"]
+            if finding["status"] in ("fail", "unknown")
+        ]
+        if problems:
+            terminal.print_table(("Task", "Check", "Result", "Why"), problems)
+            print()
+        counts = [(name, *map(str, count.values())) for name, count in summary["checks"].items()]
+        terminal.print_table(("Check", *map(str.title, checking.STATUSES)), counts)
+        print(f"\n{summary['failed']} of {summary['tasks']} tasks fail a check.")
+    raise typer.Exit(1 if summary["failed"] else driver.UNSCORED if summary["unknown"] else 0)

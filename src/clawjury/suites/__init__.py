@@ -5,7 +5,7 @@ from pathlib import Path
 
 from clawjury import demo
 from clawjury.errors import InputError
-from clawjury.suites import catalogue, clawbench, clawprobench, workspace, workspace_parquet
+from clawjury.suites import catalogue, clawbench, clawprobench, freeze, workspace, workspace_parquet
 from clawjury.suites.suite import Suite
 
 __all__ = ["Suite", "load_suite"]
@@ -15,7 +15,12 @@ _FORMATS = (clawbench.load, workspace.load, workspace_parquet.load, clawprobench
 
 
 def load_suite(source: str) -> Suite:
-    """Load a named suite, a task, or a folder of tasks. Every broken task is named in one InputError."""
+    """Load a named suite, a task, a folder of tasks or a freeze file. One InputError names every bad task."""
+    path = Path(source).expanduser()
+    return freeze.load(path, _load_tasks) if freeze.is_freeze_file(path) else _load_tasks(source)
+
+
+def _load_tasks(source: str) -> Suite:
     path = Path(source).expanduser()
     named = demo.SUITE if source == "demo" else None if path.exists() else catalogue.locate(source)
     path = named or path

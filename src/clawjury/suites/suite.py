@@ -18,6 +18,7 @@ class Suite:
     hidden_paths: set[Path] = field(default_factory=set)  # Where answers lie on this machine.
     attempts: int = 1  # Trials for each task, unless the user says otherwise.
     guides: Path | None = None  # The curated skill guides, in a folder for each domain.
+    is_frozen: bool = False  # A freeze file chose the tasks, so no default profile narrows them.
 
     def add_archive(self, archive: bytes) -> str:
         digest = digest_of(archive)
@@ -36,7 +37,9 @@ class Suite:
             chosen.update(matched)
         tasks = [task for task in self.tasks if task.id in chosen]
         archives = {digest: self.archives[digest] for task in tasks for digest in archive_digests(task)}
-        return replace(self, tasks=tasks, archives=archives)
+        # A holdout's name must stand for all of its tasks.
+        name = f"{self.name}-part" if self.is_frozen and len(tasks) < len(ids) else self.name
+        return replace(self, name=name, tasks=tasks, archives=archives)
 
 
 def archive_digests(task: Task) -> list[str]:

@@ -37,7 +37,7 @@ def choose(
     if profile and not (scenarios and profile in PROFILES):
         known = f"choose {', '.join(PROFILES)}" if scenarios else "profiles are for scenarios"
         raise InputError(f"{suite.name} has no profile {profile!r}; {known}")
-    defaults = ["full"] if include else [default, "full"]
+    defaults = [] if suite.is_frozen else ["full"] if include else [default, "full"]
     filled = (PROFILES[name] for name in defaults if any(_fits(task, PROFILES[name]) for task in scenarios))
     parts = (PROFILES[profile] if profile else next(filled, {})) | wanted
     parts = {key: value for key, value in parts.items() if value != _ALL}
