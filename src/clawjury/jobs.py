@@ -1,6 +1,7 @@
 """The layout of a job's folder, and reading it. Only the orchestrator writes it."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeVar
@@ -22,6 +23,15 @@ JUDGE_LOG = "judge.json"
 RESULT = "result.json"
 SEAL = "seal.json"
 REPORT = "report"
+WITHHELD = "withheld.json"  # In a public bundle.
+_WITHHOLDABLE = re.compile(
+    r"inputs/[^/]+|trials/[^/]+/[^/]+/(run-meta\.json|data/.+|verdicts/\d+/(?!(result|seal)\.json\Z).+)", re.S
+)
+
+
+def can_withhold(name: str) -> bool:
+    """Tasks and evidence; never the plan, a manifest, a verdict or a seal."""
+    return bool(_WITHHOLDABLE.fullmatch(name))
 
 
 def trial_path(trial: TrialId) -> str:
@@ -63,11 +73,15 @@ class JobFolder:
 
     def read(self, name: str, kind: type[M]) -> M:
         try:
-            return protojson.loads((self.path / name).read_bytes(), kind)
+            with open(f"{self.path}/{name}", "rb", buffering=0) as file:
+                return protojson.loads(file.read(), kind)
         except (OSError, ValueError) as error:
             raise InputError(f"{self.path / name}: {error}") from error
 
     def task(self, digest: str) -> Task:
+        """Blank if a public bundle withholds it."""
+        if (self.path / WITHHELD).exists() and not (self.path / input_path(digest)).exists():
+            return Task()
         return self.read(input_path(digest), Task)
 
     def planned(self) -> Iterator[TrialId]:
@@ -79,18 +93,19 @@ class JobFolder:
     def runs(self, planned: TrialId) -> list[TrialId]:
         """The first run of an attempt and its retries, as far as they have begun."""
         runs: list[TrialId] = []
-        while (self.path / trial_path(run := with_retry(planned, len(runs)))).is_dir():
+        while os.path.isdir(f"{self.path}/{trial_path(run := with_retry(planned, len(runs)))}"):
             runs.append(run)
         return runs
 
     def verdict_folders(self, run: TrialId) -> list[str]:
         """A verdict exists once its seal does."""
         folders: list[str] = []
-        while (
-            self.path / (folder := f"{trial_path(run)}/{verdict_path(len(folders) + 1)}") / SEAL
-        ).is_file():
+        while True:
+            folder = f"{trial_path(run)}/{verdict_path(len(folders) + 1)}"
+            # Without pathlib, which would take a third of a large job's report.
+            if not os.path.isfile(f"{self.path}/{folder}/{SEAL}"):
+                return folders
             folders.append(folder)
-        return folders
 
     def verdict(self, planned: TrialId) -> Verdict | None:
         """The verdict that counts for an attempt: the last one of its last graded run."""

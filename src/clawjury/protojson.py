@@ -5,8 +5,9 @@ seconds, and an unset score is `null` rather than absent.
 """
 
 import json
+from collections.abc import Callable
 from datetime import timedelta
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from google.protobuf.duration_pb2 import Duration
@@ -14,6 +15,8 @@ from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
 
 M = TypeVar("M", bound=Message)
+# Worked out once for each type, since a large job's report converts a million fields. None changes nothing.
+_Convert = Callable[[Any], Any] | None
 
 
 def seconds(duration: Duration) -> float:
@@ -22,14 +25,7 @@ def seconds(duration: Duration) -> float:
 
 def to_dict(message: Message, *, sparse: bool = False) -> dict[str, Any]:
     """With `sparse`, defaults are left out, so that a field added later changes no digest."""
-    present = dict(message.ListFields())
-    fields: Any = present if sparse else message.DESCRIPTOR.fields
-    return {
-        field.name: _encode_field(field, getattr(message, field.name), sparse)
-        if field in present or not field.has_presence
-        else None
-        for field in fields
-    }
+    return _encoder(message.DESCRIPTOR, sparse)(message)
 
 
 def dumps(message: Message, *, sparse: bool = False) -> bytes:
@@ -39,7 +35,7 @@ def dumps(message: Message, *, sparse: bool = False) -> bytes:
 def loads(data: bytes, kind: type[M]) -> M:
     """Raises ValueError for anything that `dumps` could not have written."""
     try:
-        return kind(**_decode(kind.DESCRIPTOR, json.loads(data)))
+        return kind(**_decoder(kind.DESCRIPTOR)(json.loads(data)))
     except (KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise ValueError(f"not a {kind.__name__}: {error!r}") from error
 
@@ -59,47 +55,72 @@ def _is_map(field: Any) -> bool:
     return bool(field.message_type and field.message_type.GetOptions().map_entry)
 
 
-def _encode_field(field: Any, value: Any, sparse: bool) -> Any:
+def _for_field(field: Any, for_value: Callable[[Any], _Convert]) -> _Convert:
     if _is_map(field):
-        return {key: _encode(field.message_type.fields[1], value[key], sparse) for key in sorted(value)}
+        item = for_value(field.message_type.fields[1]) or (lambda value: value)
+        return lambda values: {key: item(values[key]) for key in sorted(values.keys())}
+    convert = for_value(field)
     if field.is_repeated:
-        return [_encode(field, item, sparse) for item in value]
-    return _encode(field, value, sparse)
+        return (lambda values: list(map(convert, values))) if convert else list
+    return convert
 
 
-def _encode(field: Any, value: Any, sparse: bool) -> Any:
-    if field.enum_type:
-        return enum_name(field.enum_type, value)
-    if isinstance(value, Duration):
-        return seconds(value)
-    if isinstance(value, Timestamp):
-        return value.ToJsonString()
-    return to_dict(value, sparse=sparse) if isinstance(value, Message) else value
+@cache
+def _encoder(descriptor: Any, sparse: bool) -> Callable[[Message], dict[str, Any]]:
+    def for_value(field: Any) -> _Convert:
+        if field.enum_type:
+            return partial(enum_name, field.enum_type)
+        if field.message_type is Duration.DESCRIPTOR:
+            return seconds
+        if field.message_type is Timestamp.DESCRIPTOR:
+            return Timestamp.ToJsonString
+        return _encoder(field.message_type, sparse) if field.message_type else None
 
-
-def _decode(descriptor: Any, values: dict[str, Any]) -> dict[str, Any]:
-    return {
-        name: _decode_field(descriptor.fields_by_name[name], value)
-        for name, value in values.items()
-        if value is not None
+    plan = {
+        field: (field.name, field.has_presence, _for_field(field, for_value)) for field in descriptor.fields
     }
 
+    def encode(message: Message) -> dict[str, Any]:
+        encoded: dict[str, Any] = {}
+        for name, is_optional, convert in (
+            [plan[field] for field, _ in message.ListFields()] if sparse else plan.values()
+        ):
+            if is_optional and not message.HasField(name):
+                encoded[name] = None
+            else:
+                encoded[name] = convert(getattr(message, name)) if convert else getattr(message, name)
+        return encoded
 
-def _decode_field(field: Any, value: Any) -> Any:
-    if _is_map(field):
-        return {key: _decode_value(field.message_type.fields[1], item) for key, item in value.items()}
-    if field.is_repeated:
-        return [_decode_value(field, item) for item in value]
-    return _decode_value(field, value)
+    return encode
 
 
-def _decode_value(field: Any, value: Any) -> Any:
+@cache
+def _decoder(descriptor: Any) -> Callable[[Any], dict[str, Any]]:
+    """Gives the arguments of the message's constructor, which skips a None and refuses an unknown name."""
+    plan = [
+        (field.name, convert) for field in descriptor.fields if (convert := _for_field(field, _value_decoder))
+    ]
+
+    def decode(values: dict[str, Any]) -> dict[str, Any]:
+        for name, convert in plan:
+            if values.get(name) is not None:
+                values[name] = convert(values[name])
+        return values
+
+    return decode
+
+
+def _value_decoder(field: Any) -> _Convert:
     if field.enum_type:
-        return {name: number for number, name in _enum_names(field.enum_type).items()}[value]
+        return {name: number for number, name in _enum_names(field.enum_type).items()}.__getitem__
     if field.message_type is Duration.DESCRIPTOR:
-        return timedelta(seconds=value)
+        return lambda value: timedelta(seconds=value)
     if field.message_type is Timestamp.DESCRIPTOR:
-        timestamp = Timestamp()
-        timestamp.FromJsonString(value)
-        return timestamp
-    return _decode(field.message_type, value) if field.message_type else value
+        return _timestamp
+    return _decoder(field.message_type) if field.message_type else None
+
+
+def _timestamp(text: str) -> Timestamp:
+    timestamp = Timestamp()
+    timestamp.FromJsonString(text)
+    return timestamp

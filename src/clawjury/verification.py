@@ -1,5 +1,6 @@
 """Checks a job's folder against its seals, offline."""
 
+import json
 import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -20,18 +21,30 @@ class Verification:
     files: int = 0
     problems: list[str] = field(default_factory=list)
     unsealed: list[str] = field(default_factory=list)  # Files that no seal covers.
+    sealed: list[str] = field(default_factory=list)  # Files that one does, withheld ones included.
+    withheld: list[str] = field(default_factory=list)  # Evidence that a public bundle declares it lacks.
+
+    def objections(self, *, allow_partial: bool = False) -> list[str]:
+        """All that keeps the job from being valid."""
+        found = [*self.problems, *(f"{name}: not covered by a seal" for name in self.unsealed)]
+        if not found and not self.complete and not allow_partial:
+            found.append("the last seal is partial: trials are missing")
+        return found
 
 
 def verify_job(path: Path, key: str | None = None, *, in_progress: bool = False) -> Verification:
     """Check against `key`, or else against the key that signed the plan.
 
-    With `in_progress`, verdicts newer than the job's last seal are checked too and count as sealed.
+    With `in_progress`, verdicts newer than the job's last seal are checked too and count as sealed,
+    and nothing may be withheld.
     """
     if not os.path.lexists(path / jobs.PLAN) and not (path / "seals").is_dir():
         raise InputError(f"{path}: not a job (it has no {jobs.PLAN})")
     verifier = _Verifier(path, Verification(key))
     try:
         verifier.check_seals(in_progress)
+        if not in_progress:
+            verifier.read_withheld()
         verifier.check_files()
     except (EvidenceError, InputError) as error:
         verifier.found.problems.append(str(error))
@@ -73,6 +86,20 @@ class _Verifier:
             if self.found.complete and self.found.verdicts == before:
                 self.found.problems.append(f"{jobs.trial_path(planned)}: planned, but has no valid verdict")
 
+    def read_withheld(self) -> None:
+        """The list is unsigned, so it excuses only the absence of evidence, whose digests stay sealed."""
+        if jobs.WITHHELD not in self.present:
+            return
+        try:
+            names = sorted(set(json.loads(self._read(jobs.WITHHELD))["files"]))
+            refused = [name for name in names if name not in self.expected or not jobs.can_withhold(name)]
+        except (ValueError, LookupError, TypeError, RecursionError) as error:
+            raise EvidenceError(f"{jobs.WITHHELD}: not a list of files") from error
+        if refused:
+            raise EvidenceError(f"{jobs.WITHHELD}: {refused[0]} cannot be withheld")
+        del self.present[jobs.WITHHELD]
+        self.found.withheld = [name for name in names if name not in self.present]
+
     def check_files(self) -> None:
         def problem_with(name: str) -> str | None:
             if not self.present.get(name):
@@ -83,9 +110,10 @@ class _Verifier:
                 return f"{name}: {error.strerror}"
             return None if is_same else f"{name}: changed since it was sealed"
 
+        shown = sorted(self.expected.keys() - set(self.found.withheld))
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            self.found.problems += filter(None, pool.map(problem_with, sorted(self.expected)))
-        self.found.files = len(self.expected)
+            self.found.problems += filter(None, pool.map(problem_with, shown))
+        self.found.files, self.found.sealed = len(shown), sorted(self.expected)
         self.found.unsealed = sorted(self.present.keys() - self.expected.keys())
 
     def _check_verdict(self, name: str, claims: dict[str, object], trial_folder: str) -> None:

@@ -1,8 +1,8 @@
-"""`report`, `verify` and `key show`."""
+"""`report`, `compare`, `export`, `verify` and `key show`."""
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -16,12 +16,105 @@ _MAX_LISTED = 20
 
 
 @app.command()
-def report(jobs: Annotated[list[Path], typer.Argument(metavar="JOB...")], as_json: AsJson = False) -> None:
-    """Show the results of jobs, and write their web pages."""
+def report(
+    jobs: Annotated[list[Path], typer.Argument(metavar="JOB...")],
+    board_only: Annotated[
+        bool, typer.Option("--leaderboard", help="Give only the leaderboard, with --json too.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show the results of jobs, and write their web pages. Several jobs are ranked too."""
+    from clawjury.cli import figures, terminal
+    from clawjury.report import Report
+    from clawjury.report.leaderboard import leaderboard
+
+    reports = [Report.of(job) for job in jobs]
+    if not board_only:
+        terminal.show_reports(reports, as_json)
+    if board_only or (len(reports) > 1 and not as_json):
+        (terminal.print_json if as_json else figures.print_leaderboard)(leaderboard(reports))
+
+
+@app.command()
+def compare(
+    a: Annotated[Path, typer.Argument(metavar="JOB_A", help="The baseline.")],
+    b: Annotated[Path, typer.Argument(metavar="JOB_B", help="The candidate.")],
+    fail_on_regression: Annotated[
+        bool, typer.Option("--fail-on-regression", help="Exit 1 if B is clearly worse, or no task pairs.")
+    ] = False,
+    min_coverage: Annotated[
+        float,
+        typer.Option(
+            min=0, max=1, metavar="SHARE", help="Exit 1 if less of either job's trials is scored and paired."
+        ),
+    ] = 0,
+    key: Annotated[
+        str | None, typer.Option(metavar="PUBLIC_KEY", help="Exit 1 unless both jobs verify with this key.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Tell whether B is better than A, task by task."""
+    from clawjury.cli import figures, terminal
+    from clawjury.report import Report, comparison
+
+    found = comparison.compare(Report.of(a), Report.of(b))
+    failures = []
+    if key is not None:
+        from clawjury.verification import verify_job
+
+        for job in (a, b):
+            failures += [
+                f"{job} is not valid: {why}" for why in verify_job(job, _read_key(key)).objections()[:1]
+            ]
+    failures += [
+        f"{side['job']} has a coverage of {side['paired_coverage']:.3f}, below {min_coverage:g}"
+        for side in (found["a"], found["b"])
+        if not side["paired_coverage"] >= min_coverage
+    ]
+    if fail_on_regression and found["outcome"] in ("worse", "nothing to compare"):
+        failures.append("B is worse than A" if found["paired_tasks"] else "no task has a score in both jobs")
+    (terminal.print_json if as_json else figures.print_comparison)({**found, "failures": failures})
+    raise typer.Exit(1 if failures else 0)
+
+
+@app.command()
+def export(
+    job: JobPath,
+    form: Annotated[
+        Literal[
+            "csv", "jsonl", "parquet", "junit", "atif", "clawbench", "claw-bench", "clawprobench", "public"
+        ],
+        typer.Option(
+            "--format",
+            "-f",
+            metavar="FORMAT",
+            help="csv, jsonl, parquet, junit, atif, clawbench, claw-bench, clawprobench or public.",
+        ),
+    ],
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="PATH",
+            help="Default: standard output. For atif, clawbench and public, a folder.",
+        ),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="With -o, say in JSON what was written.")] = False,
+) -> None:
+    """Write a job's results for another tool, or as a bundle to publish."""
+    from clawjury import exports
     from clawjury.cli import terminal
     from clawjury.report import Report
 
-    terminal.show_reports([Report.of(job) for job in jobs], as_json)
+    if as_json and not output:
+        raise InputError("--json describes what -o wrote; for the trials as JSON, use --format jsonl")
+    notes = exports.write(Report.of(job), form, output)
+    if as_json:
+        terminal.print_json({"format": form, "path": str(output), "notes": notes})
+    else:
+        for line in [*notes, *[f"Wrote {output}"] * bool(output)]:
+            terminal.say(line)
 
 
 @app.command()
@@ -44,9 +137,9 @@ def verify(
     from clawjury.verification import verify_job
 
     found = verify_job(job, None if key is None else _read_key(key))
-    problems = [*found.problems, *(f"{name}: not covered by a seal" for name in found.unsealed)]
-    if not problems and not found.complete and not allow_partial:
-        problems.append("the last seal is partial: trials are missing. --allow-partial accepts that")
+    problems = found.objections(allow_partial=allow_partial)
+    if problems and not found.objections(allow_partial=True):
+        problems[0] += ". --allow-partial accepts that"
     is_ours = (
         key is None
         and keys.has_signing_key()
@@ -55,6 +148,7 @@ def verify(
     source = "given" if key else "this user" if is_ours else "the job"
     if as_json:
         figures = {"complete": found.complete, "verdicts": found.verdicts, "files": found.files}
+        figures["withheld"] = len(found.withheld)
         terminal.print_json(
             {"valid": not problems, "key": found.key, "key_source": source, **figures, "problems": problems}
         )
@@ -64,6 +158,8 @@ def verify(
         state = (
             f"{'complete' if found.complete else 'partial'}, {found.verdicts} verdicts, {found.files} files"
         )
+        if found.withheld:
+            state += f"; {len(found.withheld)} more are withheld, and only their digests are here"
         print(f"NOT valid: {len(problems)} problem(s)." if problems else f"Valid: {state}.")
         whose = {
             "given": "as given",

@@ -1,5 +1,6 @@
 """`task new` and `task rule`."""
 
+import json
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -48,6 +49,9 @@ def rule(
     from clawjury.cli import terminal
 
     proposal = proposing.from_trial(trial)
-    terminal.print_json(proposal if as_json else {"eval_schema": proposal["eval_schema"]})
-    for warning in [] if as_json else proposal["warnings"]:
+    if as_json:
+        terminal.print_json(proposal)
+        return
+    print(json.dumps({"eval_schema": proposal["eval_schema"]}, indent=2))
+    for warning in proposal["warnings"]:
         terminal.say(warning)

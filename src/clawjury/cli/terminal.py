@@ -39,13 +39,14 @@ def complain(text: str) -> None:
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(value, indent=2))
+    # Indenting is several times slower, and a program does not need it.
+    print(json.dumps(value, indent=2 if sys.stdout.isatty() else None))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> None:
     table = Table(box=None, pad_edge=False)
     for heading in headings:
-        table.add_column(heading, overflow="fold")
+        table.add_column(plain(heading), overflow="fold")
     for row in rows:
         table.add_row(*(plain(cell) if isinstance(cell, str) else cell for cell in row))
     console().print(table)
@@ -58,6 +59,7 @@ def score_text(trial: dict[str, Any]) -> Text:
 
 
 def show_reports(reports: Sequence["Report"], as_json: bool) -> None:
+    from clawjury.cli.figures import print_report
     from clawjury.report.html import write_html
 
     for report in reports:
@@ -66,7 +68,8 @@ def show_reports(reports: Sequence["Report"], as_json: bool) -> None:
         except OSError as error:
             page = f"not written: {error}"
         if not as_json:
-            _print_report(report, page)
+            print_report(report)
+            print(plain(f"Report: {page}"))
     if as_json:
         print_json(reports[0].to_dict() if len(reports) == 1 else [report.to_dict() for report in reports])
 
@@ -96,31 +99,3 @@ def print_trial(trial: dict[str, Any]) -> None:
     console().print(
         score_text(trial), plain(f"{trial['task_id']}  {trial['detail']}".strip()), soft_wrap=True
     )
-
-
-def _print_report(report: "Report", page: str) -> None:
-    rows = [
-        (
-            trial["task_id"],
-            str(trial["attempt"]),
-            score_text(trial),
-            trial["stop_reason"],
-            "" if trial["duration"] is None else f"{trial['duration']:.1f}",
-        )
-        for trial in report.trials
-    ]
-    print()
-    print_table(("Task", "Attempt", "Score", "Ended by", "Seconds"), rows)
-    print(f"\n{report.headline()}")
-    for line in report.kind_headlines():
-        print(line)
-    if usage := report.summary["usage"]:
-        tokens = sum(count for name, count in usage.items() if name.endswith("_tokens"))
-        cost = "an unknown cost" if usage["cost_usd"] is None else f"${usage['cost_usd']:.4f}"
-        print(plain(f"{report.summary['model']}: {usage['calls']:,} calls, {tokens:,} tokens, {cost}."))
-    for cause, count in report.summary["unscored_by_cause"].items():
-        example = next(trial["detail"] for trial in report.trials if trial["stop_reason"] == cause)
-        print(plain(f"{count} unscored as {cause}: {example}"))
-    for caveat, count in report.summary["caveats"].items():
-        print(plain(f"{caveat} ({count} of {len(rows)} trials)"))
-    print(plain(f"Report: {page}"))
