@@ -36,8 +36,8 @@ def print_report(report: Report) -> None:
     _lines(*report.kind_headlines(), report.headline(), *_pass_rates(summary), *_costs(summary))
     if gap := summary["native_gap"]:
         _lines(
-            f"Native minus workspace scenarios: {_estimate(gap['raw'], '+')};"
-            f" within {gap['strata']} strata of dimension and difficulty, {_estimate(gap['stratified'], '+')}."
+            f"Native minus workspace scenarios: {_estimate(gap['raw'], '+')}; within {gap['strata']}"
+            f" strata of dimension and difficulty, {_estimate(gap['stratified'], '+')}."
         )
     for cause, count in summary["unscored_by_cause"].items():
         example = next(t["detail"] for t in report.trials if t["stop_reason"] == cause and t["score"] is None)
@@ -150,7 +150,7 @@ def _costs(summary: Figures) -> Iterable[str]:
         cost = "an unknown cost" if usage["cost_usd"] is None else f"${usage['cost_usd']:.4f}"
         yield f"{summary['model']}: {usage['calls']:,} calls, {tokens:,} tokens, {cost}."
     if seconds := summary["seconds"]:
-        yield "Seconds for a trial: median {median:.1f}, 95th percentile {p95:.1f}; {total:,.0f} in all.".format(
+        yield "Seconds a trial: median {median:.1f}, 95th percentile {p95:.1f}; total {total:,.0f}.".format(
             **seconds
         )
 
