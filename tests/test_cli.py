@@ -44,6 +44,7 @@ def test_the_report_plays_the_video_and_keeps_text_as_text(site):
         page = playwright.chromium.launch(executable_path=find_chromium().program).new_page()
         page.goto(Path("job/report/index.html").absolute().as_uri())
         page.locator(".row", has_text="onerror").get_by_role("link").click()
+        page.wait_for_url("**/trial-*")
         step = page.locator(".event.action", has=page.locator("summary", has_text="click<img src=x"))
         step.click()
         video = page.locator("video")
