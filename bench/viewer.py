@@ -59,9 +59,8 @@ def time_view(job, browser):
 
 
 def main():
-    print(
-        "| Trials | `report` | Its CPU | First page | Its CPU | Drawn in Chromium |\n|---|---|---|---|---|---|"
-    )
+    print("| Trials | `report` | Its CPU | First page | Its CPU | Drawn in Chromium |")
+    print("|---" * 6 + "|")
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=find_chromium().program)
         for trials in SIZES:

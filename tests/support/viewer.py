@@ -64,7 +64,7 @@ def write_recording(trial, text):
     reply = [{"type": "text", "text": text}, {"type": "toolCall", "name": "press", "arguments": {"on": text}}]
     write_lines(
         data / "agent-messages.jsonl",
-        {"timestamp": _iso(3), "message": {"role": "assistant", "content": reply}},
+        {"type": "message", "timestamp": _iso(3), "message": {"role": "assistant", "content": reply}},
     )
     write_lines(
         data / "actions.jsonl",

@@ -1,12 +1,14 @@
 """What the pages say of jobs that are damaged, unfinished or huge."""
 
 import json
+import os
 import re
 import shutil
 from pathlib import Path
 
 import pytest
 
+from clawjury.jobs import WITHHELD
 from clawjury.report import Report
 from clawjury.report.html import write_html
 from clawjury.viewer import catalogue, evidence, formats, grid, static, timeline
@@ -111,6 +113,28 @@ def test_a_job_with_no_verdict_has_pages_and_no_figure(job):
     assert "has left no evidence yet" in render()
     assert "2 to go" in render("index.html")
     assert "nothing to compare" in render(f"compare-{{}}-{key_of(Path('jobs/sound'))}.html")
+
+
+def test_a_public_bundle_is_no_broken_job(job):
+    shutil.rmtree(job / "inputs")
+    shutil.rmtree(TRIAL / "data")
+    (job / WITHHELD).write_text("{}")
+
+    assert "verdict signed" in (page := render()) and "files of evidence are withheld" in page
+    (TRIAL / "manifest.json").unlink()
+    assert "seal broken" in render()
+
+
+def test_a_finished_job_is_read_again_once_it_is_regraded(job):
+    os.utime(job / "seals", (0, 1))
+    jobs = Catalogue([job])
+    assert jobs.jobs()[0].report.summary["mean_score"] == 0.5
+
+    regraded = shutil.copytree(RESULT.parent, TRIAL / "verdicts/2")
+    (regraded / RESULT.name).write_text(RESULT.read_text().replace("1.0", "0.5"))
+    (job / "seals/1.json").touch()
+
+    assert eventually(lambda: jobs.jobs()[0].report.summary["mean_score"] == 0.25)
 
 
 def test_a_rerun_is_shown_in_place_of_the_run_before(job):

@@ -16,8 +16,9 @@ from clawjury.errors import InputError
 from clawjury.report import Report
 from clawjury.v1.trial_pb2 import TrialId, Verdict
 
-# A job that takes longer to read is read behind the pages, and for a tenth of the time at most.
-_QUICK_SECONDS = 0.25
+# A job that takes longer to read is read behind the pages.
+_QUICK_SECONDS = 0.1
+# Following a job takes a tenth of a core at most.
 _REST_FACTOR = 9
 
 
@@ -59,6 +60,10 @@ class Job:
     @cached_property
     def is_settled(self) -> bool:
         return not any(is_failure(verdict.stop_reason) for verdict in self.report.verdicts)
+
+    @cached_property
+    def is_public_bundle(self) -> bool:
+        return (self.root / jobs.WITHHELD).is_file()
 
     def planned(self, number: int, attempt: int) -> TrialId | None:
         plan = self.report.folder.job
@@ -114,30 +119,39 @@ class _Reader:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._job: Job | Damaged | None = None
-        self._seals = 0
+        self._stamp = 0
         self._cost = self._due = 0.0
 
     def latest(self, name: str) -> Job | Damaged:
         job = self._job
-        if job is None or job.name != name or self._cost < _QUICK_SECONDS:
+        if job is None or job.name != name:
             return self._read(name)
-        is_current = isinstance(job, Job) and job.is_settled and job.report.folder.seal_count() == self._seals
-        if not is_current and time.monotonic() > self._due:
-            self._due = float("inf")
-            threading.Thread(target=self._read, args=[name], daemon=True).start()
+        is_current = isinstance(job, Job) and job.is_settled and self._last_sealed() == self._stamp
+        if is_current or time.monotonic() < self._due:
+            return job
+        if self._cost < _QUICK_SECONDS:
+            return self._read(name)
+        self._due = float("inf")
+        threading.Thread(target=self._read, args=[name], daemon=True).start()
         return job
 
-    def _read(self, name: str) -> Job | Damaged:
-        began, before = time.thread_time(), self._job
+    def _last_sealed(self) -> int:
+        """A job that owes no verdict changes only by `regrade` or by being replaced, and both seal it."""
         try:
-            seals = jobs.JobFolder(self._path).seal_count()
+            return (self._path / jobs.seal_path(0)).parent.stat().st_mtime_ns
+        except OSError:
+            return 0
+
+    def _read(self, name: str) -> Job | Damaged:
+        began, before, stamp = time.thread_time(), self._job, self._last_sealed()
+        try:
             job: Job | Damaged = Job(key_of(self._path), name, Report.of(self._path))
         except (InputError, OSError) as error:
-            seals, job = 0, Damaged(key_of(self._path), name, str(error).replace(str(self._path), name))
+            job = Damaged(key_of(self._path), name, str(error).replace(str(self._path), name))
         # The figures of an unchanged job are not worked out again.
         if isinstance(job, Job) and isinstance(before, Job) and _content(job) == _content(before):
             job = before
-        self._job, self._seals, self._cost = job, seals, time.thread_time() - began
+        self._job, self._stamp, self._cost = job, stamp, time.thread_time() - began
         self._due = time.monotonic() + _REST_FACTOR * self._cost
         return job
 

@@ -33,7 +33,13 @@ def check_seal(job: Job, run: TrialId, number: int, evidence: Evidence, *, with_
     if seal.claims != {"trial": protojson.to_dict(run, sparse=True), "number": number}:
         state.problems.append(f"{name}: belongs to another trial")
     for file, digest in seal.digests.items():
-        if file not in evidence.sizes:
+        if (
+            file not in evidence.sizes
+            and job.is_public_bundle
+            and jobs.can_withhold(f"{evidence.folder}/{file}")
+        ):
+            state.unchecked += 1
+        elif file not in evidence.sizes:
             state.problems.append(f"{file}: missing, or not a plain file")
         elif file.startswith("data/") and not with_evidence:
             state.unchecked += 1

@@ -117,6 +117,8 @@ def _request(request: dict[str, Any]) -> Iterator[Event]:
 
 
 def _message(entry: dict[str, Any]) -> Iterator[Event]:
+    if entry["type"] != "message":  # A transcript from elsewhere has other entries too.
+        return
     message, time = entry["message"], datetime.fromisoformat(entry["timestamp"]).timestamp()
     role = "result" if "toolCallId" in message else str(message["role"])
     mark = "error" if message.get("isError") else ""

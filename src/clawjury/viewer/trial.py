@@ -17,7 +17,7 @@ VIDEO = "data/recording.mp4"
 @dataclass
 class Trial:
     run: TrialId
-    instruction: str
+    instruction: str  # Empty in a public bundle.
     verdict: Verdict | None
     fields: dict[str, Any] | None  # The verdict, as in `result.json`.
     seal: SealState | None
@@ -39,7 +39,7 @@ def read_trial(job: Job, planned: TrialId, *, hash_evidence: bool) -> Trial:
     verdict = folder.read(f"{graded[-1]}/{jobs.RESULT}", Verdict) if graded else None
     return Trial(
         run=run,
-        instruction=folder.task(planned.task_digest).instruction,
+        instruction="" if job.is_public_bundle else folder.task(planned.task_digest).instruction,
         verdict=verdict,
         fields=protojson.to_dict(verdict) if verdict else None,
         seal=check_seal(job, run, len(graded), evidence, with_evidence=hash_evidence) if graded else None,
