@@ -107,6 +107,9 @@ class JobFolder:
                 return folders
             folders.append(folder)
 
+    def verdicts_of(self, run: TrialId) -> list[Verdict]:
+        return [self.read(f"{folder}/{RESULT}", Verdict) for folder in self.verdict_folders(run)]
+
     def verdict(self, planned: TrialId) -> Verdict | None:
         """The verdict that counts for an attempt: the last one of its last graded run."""
         for run in reversed(self.runs(planned)):

@@ -43,6 +43,18 @@ def test_a_judge_outage_is_unscored_and_is_mended_without_the_agent(model, site)
     assert not (folder / "verdicts/4").exists()
 
 
+def test_an_agent_that_cannot_start_halts_the_job_and_is_no_zero():
+    done = clawjury(
+        *("run", "demo", "-i", "fix-slugs", "--agent-cmd", "no-such-agent", "-k", 8, "-n", 1, "-o", "job"),
+        status=3,
+    )
+
+    assert "the first 5 trials all failed as agent_start_failed" in done.stderr
+    assert "0 of 8 trials scored" in done.stdout
+    report = clawjury_json("report", "job", status=None)
+    assert {report["summary"]["mean_score"], *(trial["score"] for trial in report["trials"])} == {None}
+
+
 def test_a_dry_run_finds_a_bad_key_of_either_model(model):
     write_task("task")
     dry = ["run", "suite", "--dry-run", "-a", "nop"]

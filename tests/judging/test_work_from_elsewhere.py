@@ -16,6 +16,7 @@ from clawjury_judge import grading
 from clawjury_judge.case import Case
 from tests.support.cli import clawjury, clawjury_json
 from tests.support.judges import JUDGE, KEY, ORDER, says, write_run
+from tests.support.model import Failure
 from tests.support.tasks import COMMIT, write_task
 
 SECRET = "shared-with-the-judge"
@@ -77,6 +78,17 @@ def test_a_run_of_clawbench_is_graded_and_then_given_a_judge_that_stays(model):
     assert calibration.load(Path("labels.jsonl")).examples["line-1"].request.body == ORDER["body"]
 
 
+def test_a_regrading_that_goes_wrong_never_leads_to_another_run():
+    write_task("task")
+    write_run()
+    clawjury("grade", "suite", "--evidence", "run", "-o", "job")
+    clawjury("regrade", "job", env={"CLAWBENCH_EVIDENCE_SECRET": SECRET}, status=3)
+
+    (trial,) = clawjury_json("resume", "job")["trials"]
+
+    assert (trial["score"], trial["retry"]) == (1, 0)
+
+
 def test_no_link_in_submitted_evidence_is_followed():
     data = write_run()
     Path("private").mkdir()
@@ -127,6 +139,18 @@ def test_calibration_shows_up_a_judge_that_always_answers_alike(model):
     assert (lenient["agreement"], lenient["kappa"], len(lenient["false_passes"])) == (11 / 20, 0, 9)
     assert (strict["agreement"], strict["false_passes"], len(strict["false_failures"])) == (13 / 20, [], 7)
     assert "lenient: agreement 55.0% of 20, kappa 0.00" in calibration.describe(found)
+
+
+def test_an_outage_of_the_judge_halts_no_job_and_is_mended_for_only_those_it_hit(model):
+    failures = iter([Failure(402)] * 8)
+    model.side_step = lambda request: next(failures, says(lenient=True, strict=True)(request))
+
+    found = clawjury_json("judge", "calibrate", *JUDGE, "-o", "job", status=3)
+    assert (len(found["unjudged"]), found["strict"]["compared"]) == (8, 12)
+
+    model.requests.clear()
+    assert clawjury_json("regrade", "job", "--unscored")["summary"]["scored"] == 20
+    assert len(model.requests) == 2 * 8
 
 
 def test_kappa_is_cohens():

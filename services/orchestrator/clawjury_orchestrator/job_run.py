@@ -37,6 +37,10 @@ def suitable_concurrency() -> int:
     return max(1, min(len(os.sched_getaffinity(0)), memory // _BYTES_PER_TRIAL - 1))
 
 
+def _is_sound(verdict: Verdict) -> bool:
+    return policy_of(verdict.stop_reason) in (Policy.GRADE, Policy.REGRADE)
+
+
 class JobRun:
     task: asyncio.Task[None]
     _context: JobContext
@@ -157,9 +161,13 @@ class JobRun:
     async def _finish(self, planned: TrialId) -> Verdict | None:
         """None if the trial was not begun."""
         runs, verdict = self._job.runs(planned), None
-        if runs and self._awaits_grading(runs[-1]):
+        earlier = self._job.verdicts_of(runs[-1]) if runs else []
+        # A run that was once found sound is not run again, whatever a later grading made of it.
+        if any(map(_is_sound, earlier)):
+            return await self._grade(runs[-1])
+        if runs and not earlier:
             graded = await self._grade(runs[-1])
-            if policy_of(graded.stop_reason) not in (Policy.RETRY, Policy.RESUME):
+            if _is_sound(graded) or not is_failure(graded.stop_reason):
                 return graded
         for _ in range(1 + self._job.job.spec.retries):
             if self._context.model and self._context.model.gateway.is_spent:
@@ -179,10 +187,6 @@ class JobRun:
                 break
         return verdict
 
-    def _awaits_grading(self, run: TrialId) -> bool:
-        last = self._job.verdict(run) if self._job.verdict_folders(run) else None
-        return not last or policy_of(last.stop_reason) is Policy.REGRADE
-
     async def _grade(self, run: TrialId) -> Verdict:
         return await sealing.grade(self._job, self._judge, run, self._judge_keys)
 
@@ -194,7 +198,7 @@ class JobRun:
             return
         self._first_causes.append(cause)
         # A run that only lacks its judge is not wasted.
-        is_wasted = is_failure(cause) and policy_of(cause) is not Policy.REGRADE
+        is_wasted = is_failure(cause) and not _is_sound(verdict)
         if self._first_causes == [cause] * HOPELESS_START and is_wasted and self._queue:
             name = protojson.to_dict(verdict)["stop_reason"]
             self._halt(

@@ -20,6 +20,7 @@ from clawjury.errors import ClawjuryError, InputError, MachineError, ModelError
 from clawjury.jobs import JobFolder
 from clawjury.models import wire
 from clawjury.report import Report
+from clawjury.report.browser import EVALUATOR, LENIENT
 from clawjury.runner import environments
 from clawjury.suites import Suite
 from clawjury.suites.suite import is_unguarded
@@ -81,7 +82,8 @@ def resume(folder: JobFolder, request: RunJobRequest, *, as_json: bool) -> int:
 def regrade(folder: JobFolder, request: RegradeJobRequest, *, as_json: bool) -> int:
     _prepare_graders([folder.task(task.digest) for task in folder.job.tasks])
     verdicts = filter(None, map(folder.verdict, folder.planned()))
-    if not request.only_unscored and any(verdict.judge and verdict.passed for verdict in verdicts):
+    checked = {check.name for verdict in verdicts if verdict.judge for check in verdict.checks}
+    if not request.only_unscored and checked & {LENIENT, EVALUATOR}:
         # A bad key must not turn scores that were paid for into none.
         _probe(request.judging.model, request.judge_keys, "the judge")
     return _conclude(folder.path, asyncio.run(_drive(folder.path, request, None)), as_json)
