@@ -100,8 +100,9 @@ def load(path: Path) -> Labelled:
 
 
 def _fill_in(example: _Example, trial: Path) -> None:
-    job = jobs.JobFolder(trial.resolve().parent.parent.parent)
-    manifest = job.read(str(trial.resolve() / jobs.MANIFEST), Manifest)
+    real = trial.resolve()
+    job = jobs.JobFolder(real.parent.parent.parent)
+    manifest = job.read(str(real.relative_to(job.path) / jobs.MANIFEST), Manifest)
     task = job.task(manifest.trial.task_digest)
     if not (request := json.loads((trial / "data" / RECEIPT).read_bytes()).get("request")):
         raise InputError(f"{trial} was not intercepted, so there is no request to judge")
