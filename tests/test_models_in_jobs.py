@@ -27,6 +27,7 @@ def test_a_model_alone_is_scored_and_its_key_is_nowhere(api, tmp_path):
         3,
         pytest.approx(0.03),
     )
+    assert report["trials"][0]["metrics"]["total_tokens"] == 360
     assert {request.key for request in model.requests} == {KEY}
     (seen,) = model.requests[1].results
     assert "CLAWJURY_WORKSPACE" in seen and KEY not in seen
@@ -116,3 +117,16 @@ def test_the_basic_agent_drives_the_browser():
 def test_a_model_that_cannot_serve_is_refused_before_anything_runs(options, complaint):
     assert complaint in clawjury(*LOG_TASK, *options, env={"OPENAI_API_KEY": KEY}, status=2).stderr
     assert not Path("job").exists()
+
+
+def test_a_runtimes_clock_starts_with_its_first_call_and_one_that_makes_none_is_unscored():
+    runtime = Path("ironclaw")
+    runtime.write_text("#!/bin/sh\nsleep 1; echo no configuration\n")
+    runtime.chmod(0o755)
+
+    with ScriptedModel() as model:
+        options = ["-a", f"ironclaw:{runtime.absolute()}", "--time-limit", 0.2, *model_options(model)]
+        (trial,) = clawjury_json(*LOG_TASK, *options, status=3)["trials"]
+
+    assert (trial["stop_reason"], trial["score"]) == ("agent_start_failed", None)
+    assert "no configuration" in trial["detail"]

@@ -4,7 +4,7 @@ from clawjury import jobs
 from clawjury.causes import Policy, policy_of
 from clawjury.errors import MachineError
 from clawjury.suites.suite import kind_number, kind_of
-from clawjury.v1.trial_pb2 import Cause, Status, Verdict
+from clawjury.v1.trial_pb2 import Cause, Manifest, Status, Verdict
 from clawjury_judge import browser, scenario, trace_evidence, workspace
 from clawjury_judge.case import Case, Finding
 
@@ -37,9 +37,15 @@ async def grade(case: Case) -> Verdict:
         duration=manifest.duration,
         checks=finding.checks if is_scored else [],
         caveats=[*manifest.caveats, *(finding.caveats if is_scored else [])],
-        metrics=finding.metrics if is_scored else {},
+        metrics=finding.metrics | _token_count(manifest) if is_scored else {},
         audit=[*finding.audit, *manifest.reported],
         usage=manifest.usage if manifest.HasField("usage") else None,
         labels=case.task.labels,
         judge=case.panel.caller.settings.name if case.panel else "",
     )
+
+
+def _token_count(manifest: Manifest) -> dict[str, float]:
+    usage = manifest.usage
+    total = usage.input_tokens + usage.output_tokens + usage.cached_tokens + usage.cache_write_tokens
+    return {"total_tokens": total} if usage.calls else {}

@@ -21,6 +21,7 @@ _NOT_STARTED = (126, 127)
 _CODE_NOT_FOUND = re.compile(
     r"(can't open file|No module named|Cannot find (module|package)|sh: \d+: cannot open) .*"
 )
+_START_SECONDS = 240
 _AGENTS_OWN = (Cause.CAUSE_AGENT_EXITED, Cause.CAUSE_AGENT_IDLE, Cause.CAUSE_TIME_LIMIT_EXCEEDED)
 
 
@@ -80,6 +81,14 @@ async def _take_turn(
 
     async def overrun() -> Ending:
         limit, granted = protojson.seconds(assignment.time_limit), 0.0
+        # How long a runtime takes to start says more of the machine than of the agent.
+        if calls and trial.job.agent.is_ours:
+            try:
+                await asyncio.wait_for(calls.began.wait(), _START_SECONDS)
+            except TimeoutError:
+                return Ending(
+                    Cause.CAUSE_AGENT_START_FAILED, f"it did not call the model in {_START_SECONDS} s"
+                )
         # Time spent waiting for a provider or a budget is not the agent's.
         while (more := limit + (calls.held_seconds if calls else 0) - granted) > 0.001:
             await asyncio.sleep(more)
@@ -110,9 +119,9 @@ def _account_for(trial: Trial, calls: TrialCalls) -> None:
     # An agent that the provider or the budget failed exits or stalls, and that is not its doing.
     if stop := calls.stop or calls.provider_fault:
         trial.stop(*model_access.as_ending(stop))
-    elif trial.job.agent.is_ours and trial.manifest.agent_exit_code and not calls.usage.calls:
+    elif trial.job.agent.is_ours and not calls.began.is_set():
         trial.stop(
-            Cause.CAUSE_AGENT_START_FAILED, f"it exited without calling the model: {_last_words(trial)}"
+            Cause.CAUSE_AGENT_START_FAILED, f"it ended without calling the model: {_last_words(trial)}"
         )
 
 

@@ -45,6 +45,7 @@ class TrialCalls:
     """
     Attributes:
         token: What the agent sends in place of a key.
+        began: Set by the first call.
         ended: Done when the trial must stop. The caller may cancel it.
         provider_fault: Set while the provider's last word is a failure that the agent did not cause.
         held_seconds: How long calls have waited for a budget, or between tries.
@@ -55,6 +56,7 @@ class TrialCalls:
         self.ended: asyncio.Future[Stop] = asyncio.get_running_loop().create_future()
         self.provider_fault: Stop | None = None
         self.usage = usage
+        self.began = asyncio.Event()
         self.held_seconds = 0.0
 
         self.transcript, self.budget = transcript, budget

@@ -161,6 +161,7 @@ class ModelGateway:
         if trial.requests >= MAX_CALLS_AT_ONCE:
             return refusal(429, f"a trial may make {MAX_CALLS_AT_ONCE} calls at once")
         trial.requests += 1
+        trial.calls.began.set()
         try:
             return await self._call(trial, path, request)
         finally:
