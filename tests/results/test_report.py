@@ -5,6 +5,7 @@ import pytest
 
 from clawjury.report import Report
 from clawjury.report.summary import summarise
+from clawjury.v1.trial_pb2 import Cause
 from tests.support.cli import clawjury, clawjury_json
 from tests.support.jobs import report_of, verdict, write_job
 
@@ -52,6 +53,22 @@ def test_scenarios_have_lower_bounds_too():
 
     assert summary["scenario"]["overall_score"] == 0.15
     assert {bound["figure"]: bound["value"] for bound in summary["lower_bounds"]}["overall"] == 0.075
+
+
+def test_a_browser_boards_rates_over_all_tasks_are_lower_bounds():
+    judged = {"kind": "browser", "judge": "judge", "intercepted": True}
+    trials = [
+        verdict("passed", 1, metrics={"reward_lenient": 1, "reward_strict": 0}, **judged),
+        verdict("unjudged", None, stop_reason=Cause.CAUSE_JUDGE_FAILED, **judged),
+        *(verdict(name, None, kind="browser") for name in "ab"),
+    ]
+
+    summary = summarise(trials)
+
+    assert summary["browser"]["intercepted"] == 1
+    assert {bound["figure"]: bound["value"] for bound in summary["lower_bounds"]} == {
+        "Intercepted": 0.5, "Reward (lenient)": 0.25, "Reward (strict)": 0
+    }  # fmt: skip
 
 
 def test_a_trial_that_has_not_run_counts_against_its_groups_coverage(tmp_path):

@@ -40,7 +40,12 @@ def mean(values: Sequence[float]) -> Estimate:
     centre = fmean(values)
     spread = math.fsum((value - centre) ** 2 for value in values) + _COIN
     effective = count * max(1.0, count * centre * (1 - centre) / spread)
-    return Estimate(value=centre, ci95=wilson_interval(centre, effective), n=count)
+    # Counts are whole, so Wilson's interval can cover as little as 80%. A continuity correction that fades
+    # with the rarer outcome's count keeps it above 93%, without the 98% that a full one gives.
+    step = 0.45 / math.sqrt(max(1.0, effective * min(centre, 1 - centre))) / effective
+    low, _ = wilson_interval(max(0.0, centre - step), effective)
+    _, high = wilson_interval(min(1.0, centre + step), effective)
+    return Estimate(value=centre, ci95=[low, high], n=count)
 
 
 def paired_difference(differences: Sequence[float]) -> Estimate:

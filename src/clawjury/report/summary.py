@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import getitem
 from statistics import fmean, quantiles
 from typing import Any
 
@@ -21,6 +23,12 @@ AGGREGATES: dict[str, Callable[[Sequence[Verdict]], dict[str, Any] | None]] = {
 }
 # The published figures that would count a trial without a score as a zero: a name, a scale, and where it is.
 _COUNT_ZEROS: dict[str, list[tuple[str, int, tuple[str, ...]]]] = {
+    "browser": [
+        ("Intercepted", 1, ("intercepted",)),
+        ("Reward (lenient)", 1, (browser.LENIENT,)),
+        ("Reward (strict)", 1, (browser.STRICT,)),
+        ("pass rate", 1, ("pass_rate",)),
+    ],
     "workspace": [("leaderboard", 100, ("leaderboard", "overall"))],
     "scenario": [("Final", 100, ("final_score",)), ("overall", 1, ("overall_score",))],
 }
@@ -70,31 +78,36 @@ def summarise(verdicts: Sequence[Verdict]) -> dict[str, Any]:
 
 def _lower_bounds(kind: str, verdicts: Sequence[Verdict]) -> list[dict[str, Any]]:
     unscored = sum(not verdict.HasField("score") for verdict in verdicts)
-    if kind not in _COUNT_ZEROS or unscored in (0, len(verdicts)):
+    if not unscored or not any(verdict.HasField("score") or verdict.intercepted for verdict in verdicts):
         return []
-    zeroed = AGGREGATES[kind](
-        [v if v.HasField("score") else Verdict(task_id=v.task_id, labels=v.labels, score=0) for v in verdicts]
-    )
-    bounds = []
-    for figure, out_of, keys in _COUNT_ZEROS[kind] if zeroed else []:
-        value: Any = zeroed
-        for key in keys:
-            value = value[key]
-        note = (
-            f"Lower bound: {kind} {figure} is at least {value:g} of {out_of},"
-            f" with {unscored} unscored trials taken as zeros, as the suite would take them."
+    zeroed: Any = AGGREGATES[kind](_with_zeros(verdicts))
+    return [
+        {
+            "kind": kind,
+            "figure": figure,
+            "value": value,
+            "out_of": out_of,
+            "unscored": unscored,
+            "note": f"Lower bound: {kind} {figure} is at least {round(value, 4):g} of {out_of},"
+            f" with {unscored} unscored trials taken as failures, as the suite would take them.",
+        }
+        for figure, out_of, keys in _COUNT_ZEROS[kind]
+        if zeroed and isinstance(value := reduce(getitem, keys, zeroed), float)
+    ]
+
+
+def _with_zeros(verdicts: Sequence[Verdict]) -> list[Verdict]:
+    """An unscored trial keeps only its interception, which is known even if the judge then failed."""
+    zeros = dict.fromkeys({name for verdict in verdicts for name in verdict.metrics}, 0.0)
+    judge = max(verdict.judge for verdict in verdicts)
+    return [
+        v
+        if v.HasField("score")
+        else Verdict(
+            task_id=v.task_id, labels=v.labels, score=0, metrics=zeros, intercepted=v.intercepted, judge=judge
         )
-        bounds.append(
-            {
-                "kind": kind,
-                "figure": figure,
-                "value": value,
-                "out_of": out_of,
-                "unscored": unscored,
-                "note": note,
-            }
-        )
-    return bounds
+        for v in verdicts
+    ]
 
 
 def _pass_k(tasks: Sequence[TaskResult]) -> list[dict[str, Any]]:
