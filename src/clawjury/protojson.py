@@ -35,8 +35,8 @@ def dumps(message: Message, *, sparse: bool = False) -> bytes:
 def loads(data: bytes, kind: type[M]) -> M:
     """Raises ValueError for anything that `dumps` could not have written."""
     try:
-        return kind(**_decoder(kind.DESCRIPTOR)(json.loads(data)))
-    except (KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+        return kind(**(_decoder(kind.DESCRIPTOR) or dict)(json.loads(data)))
+    except (LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise ValueError(f"not a {kind.__name__}: {error!r}") from error
 
 
@@ -57,8 +57,8 @@ def _is_map(field: Any) -> bool:
 
 def _for_field(field: Any, for_value: Callable[[Any], _Convert]) -> _Convert:
     if _is_map(field):
-        item = for_value(field.message_type.fields[1]) or (lambda value: value)
-        return lambda values: {key: item(values[key]) for key in sorted(values.keys())}
+        item = for_value(field.message_type.fields[1])
+        return lambda values: {key: item(values[key]) if item else values[key] for key in sorted(values)}
     convert = for_value(field)
     if field.is_repeated:
         return (lambda values: list(map(convert, values))) if convert else list
@@ -76,26 +76,31 @@ def _encoder(descriptor: Any, sparse: bool) -> Callable[[Message], dict[str, Any
             return Timestamp.ToJsonString
         return _encoder(field.message_type, sparse) if field.message_type else None
 
-    plan = {
-        field: (field.name, field.has_presence, _for_field(field, for_value)) for field in descriptor.fields
-    }
+    plan = {field: (field.name, _for_field(field, for_value)) for field in descriptor.fields}
+    always = [] if sparse else descriptor.fields
+    containers = [(field.name, dict if _is_map(field) else list) for field in always if field.is_repeated]
+    defaults = {field.name: _default(field) for field in always}
 
     def encode(message: Message) -> dict[str, Any]:
-        encoded: dict[str, Any] = {}
-        for name, is_optional, convert in (
-            [plan[field] for field, _ in message.ListFields()] if sparse else plan.values()
-        ):
-            if is_optional and not message.HasField(name):
-                encoded[name] = None
-            else:
-                encoded[name] = convert(getattr(message, name)) if convert else getattr(message, name)
+        encoded = defaults.copy()
+        for field, value in message.ListFields():
+            name, convert = plan[field]
+            encoded[name] = convert(value) if convert else value
+        for name, empty in containers:
+            encoded[name] = encoded[name] or empty()
         return encoded
 
     return encode
 
 
+def _default(field: Any) -> Any:
+    if field.has_presence or field.is_repeated:
+        return None
+    return enum_name(field.enum_type, 0) if field.enum_type else field.default_value
+
+
 @cache
-def _decoder(descriptor: Any) -> Callable[[Any], dict[str, Any]]:
+def _decoder(descriptor: Any) -> _Convert:
     """Gives the arguments of the message's constructor, which skips a None and refuses an unknown name."""
     plan = [
         (field.name, convert) for field in descriptor.fields if (convert := _for_field(field, _value_decoder))
@@ -107,7 +112,7 @@ def _decoder(descriptor: Any) -> Callable[[Any], dict[str, Any]]:
                 values[name] = convert(values[name])
         return values
 
-    return decode
+    return decode if plan else None
 
 
 def _value_decoder(field: Any) -> _Convert:

@@ -42,6 +42,7 @@ def test_an_unscored_trial_is_a_zero_only_in_a_figure_that_is_called_a_lower_bou
     assert summary["workspace"]["leaderboard"]["overall"] == 100
     assert [row["mean_score"] for row in summary["breakdowns"]["domain"]] == [1, None]
     assert [row["mean_score"] for row in summary["execution"]] == [1, None]
+    assert "1 domains have no scored trial" in summary["workspace"]["headline"]
     (bound,) = summary["lower_bounds"]
     assert bound["value"] == 50
     assert bound["note"].startswith("Lower bound")

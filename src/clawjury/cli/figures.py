@@ -6,6 +6,7 @@ from typing import Any
 
 from clawjury.cli.terminal import plain, print_table, score_text
 from clawjury.report import Report
+from clawjury.v1.trial_pb2 import Cause
 
 _MAX_ROWS = 400
 _MAX_FLIPS = 40
@@ -40,7 +41,10 @@ def print_report(report: Report) -> None:
             f" strata of dimension and difficulty, {_estimate(gap['stratified'], '+')}."
         )
     for cause, count in summary["unscored_by_cause"].items():
-        example = next(t["detail"] for t in report.trials if t["stop_reason"] == cause and t["score"] is None)
+        number = Cause.Value(f"CAUSE_{cause.upper()}")
+        example = next(
+            v.detail for v in report.verdicts if v.stop_reason == number and not v.HasField("score")
+        )
         _lines(f"{count} unscored as {cause}: {example}")
     _lines(*(f"{caveat} ({n} of {summary['trials']} trials)" for caveat, n in summary["caveats"].items()))
 

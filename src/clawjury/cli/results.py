@@ -1,5 +1,6 @@
 """`report`, `compare`, `export`, `verify` and `key show`."""
 
+import gc
 import os
 from pathlib import Path
 from typing import Annotated, Literal
@@ -28,6 +29,8 @@ def report(
     from clawjury.report import Report
     from clawjury.report.leaderboard import leaderboard
 
+    # A large job is a million objects that all live to the end, which the collector would walk many times.
+    gc.disable()
     reports = [Report.of(job) for job in jobs]
     if not board_only:
         terminal.show_reports(reports, as_json)

@@ -69,6 +69,11 @@ def aggregate(verdicts: Verdicts) -> dict[str, Any] | None:
     )
     if not counted:
         headline += " No tokens were counted, so the last two take efficiency as 100."
+    if lost := len(set(map(_domain, verdicts)) - set(map(_domain, scored))):
+        headline += (
+            f" {lost} domains have no scored trial. The suite takes an empty group as 0,"
+            " so the dual track and the figures by group may be lower bounds."
+        )
     if gain and "absolute_gain" in gain:
         headline += f" Curated skills change the pass rate by {gain['absolute_gain']:+.4f}."
     return {
