@@ -12,7 +12,7 @@ install: .venv/installed
 	@scripts/install-system-packages chromium bubblewrap
 
 test: install .venv/installed-dev node_modules/installed examples/typescript/node_modules/installed
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal
 
 test-runtimes: install .venv/installed-dev
 	$(BIN)/python -m tests.runtimes.install
