@@ -166,8 +166,18 @@ def test_huge_logs_are_cut_and_say_so(job, monkeypatch):
 
     assert "the first 1,000 of 1,005 events" in page and "<b>blocked POST</b>" in page
     assert "MB of data/actions.jsonl are shown" in page and "could not be read" not in page
-    assert "[7 more characters" in page
+    assert "[cut after 10,000 characters" in page
     assert "the first 7 bytes are left out" in page and "the end" in page
+
+
+def test_a_deep_body_or_an_odd_file_name_does_not_stop_a_report(job):
+    line = json.dumps(request(1, "/deep") | {"body": "BODY"}).replace('"BODY"', "[" * 800 + "]" * 800)
+    (TRIAL / "data/requests.jsonl").write_text(line)
+    (TRIAL / "data" / os.fsdecode(b"\xff.log")).touch()
+
+    page = write_html(Report.of(job)).with_name("trial-0-1-1.html").read_text()
+
+    assert "[cut after 10,000 characters" in page and 'data/%FF.log"' in page
 
 
 def test_a_large_report_has_pages_for_the_failures_first_and_no_dead_link(monkeypatch):

@@ -1,14 +1,17 @@
 """How values read on a page."""
 
 import json
+import os
 from collections.abc import Callable
 from typing import Any
+from urllib.parse import quote
 
 from clawjury.protojson import enum_name
 from clawjury.v1.trial_pb2 import Cause, Verdict
 
 MAX_TEXT = 10_000
 _MAX_REASON = 200
+_ENCODER = json.JSONEncoder(indent=2, ensure_ascii=False)
 
 
 def outcome(verdict: Verdict | None) -> str:
@@ -57,10 +60,16 @@ def dollars(amount: float | None) -> str:
 
 
 def text(value: Any) -> str:
-    whole = value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
-    if len(whole) <= MAX_TEXT:
-        return whole
-    return f"{whole[:MAX_TEXT]}\n[{len(whole) - MAX_TEXT:,} more characters are in the job's files]"
+    # Piece by piece, so that a body which is huge or nested without end is never encoded whole.
+    shown = ""
+    for piece in [value] if isinstance(value, str) else _ENCODER.iterencode(value):
+        if len(shown := shown + piece) > MAX_TEXT:
+            return f"{shown[:MAX_TEXT]}\n[cut after {MAX_TEXT:,} characters; the job's files hold the rest]"
+    return shown
+
+
+def link(path: str) -> str:
+    return quote(os.fsencode(path))
 
 
 def share(part: float, whole: float = 1) -> str:
@@ -70,5 +79,5 @@ def share(part: float, whole: float = 1) -> str:
 
 FILTERS: dict[str, Callable[..., str]] = {
     function.__name__: function
-    for function in (outcome, cause, reason, words, figure, duration, dollars, text, share)
+    for function in (outcome, cause, reason, words, figure, duration, dollars, text, link, share)
 }
