@@ -69,8 +69,8 @@ def test_the_video_keeps_true_time_and_follows_the_tab_in_use(site):
     site.pages |= {name: f"<body style=background:{name}>" for name in ("red", "blue")}
     program = f"""
         def show():
-            print(time.time() + 1)
-            time.sleep(2)
+            print(time.time() + 3)
+            time.sleep(3.2)
         page.goto({site.url("/go/red")!r})
         show()
         other = browser.new_context(viewport={{"width": 500, "height": 800}}).new_page()

@@ -17,9 +17,10 @@ from clawjury_recorder.cdp import Message, Send
 from clawjury_recorder.evidence import Evidence
 from clawjury_recorder.video import HEIGHT, WIDTH, Video
 
-MIN_PAUSE_SECONDS = 0.3
-MAX_PAUSE_SECONDS = 2.0
-SCREENSHOT_SECONDS = 0.5
+MIN_PAUSE_SECONDS = 0.5
+MAX_PAUSE_SECONDS = 2.5
+# Longer than a pause, so that the frame with the action's effect has come.
+SCREENSHOT_SECONDS = 0.7
 _SCREENCAST = {"format": "jpeg", "quality": 80, "maxWidth": WIDTH, "maxHeight": HEIGHT}
 
 
@@ -62,7 +63,7 @@ class Screen:
         self._stop()
         self._frame, self._paused_at = frame["data"], self._loop.time()
         self._resumption = self._loop.call_later(self._pause, self._resume)
-        self._pause = min(self._pause * 2, MAX_PAUSE_SECONDS)
+        self._pause = min(self._pause * 3, MAX_PAUSE_SECONDS)
         self._thread.submit(self._video.add, base64.b64decode(self._frame), time.time() - self._began)
 
     def on_action(self) -> None:
@@ -124,7 +125,7 @@ class Screen:
         # A tab refuses while it changes from one document to the next.
         if "error" in reply and not self._resumption and not self._is_closed:
             self._stop()
-            self._resumption = self._loop.call_later(MIN_PAUSE_SECONDS / 3, self._resume)
+            self._resumption = self._loop.call_later(0.1, self._resume)
 
     def _take_screenshot(self) -> asyncio.Future[bytes]:
         if self._screenshot_timer:

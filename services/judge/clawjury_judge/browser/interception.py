@@ -33,7 +33,8 @@ async def grade(case: Case) -> tuple[Finding, Request | None]:
         # A valid receipt settles the trial, whatever broke after it was signed.
         finding.cause, finding.detail = Cause.CAUSE_EVAL_MATCHED, ""
         finding.score, finding.passed, finding.intercepted = 1.0, True, True
-        detail = printable(f"{request['method']} {request['url'][:500]}")
+        # A verdict may be published without its evidence, and a query may hold the user's details.
+        detail = printable(f"{request['method']} {request['url'].partition('?')[0][:500]}")
         finding.checks.append(Check(name="interception", passed=True, detail=detail))
     elif case.task.browser.HasField("rule"):
         finding.checks.append(Check(name="interception", detail="no request matched the rule"))
