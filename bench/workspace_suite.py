@@ -19,6 +19,7 @@ from clawjury.processes import Child
 from clawjury.runner import environments
 from clawjury.suites import catalogue
 from clawjury.suites.suite import archive_digests
+from clawjury.v1.judge_service_pb2 import StartGrading
 from clawjury.v1.trial_pb2 import Manifest
 from clawjury_orchestrator.judge import JudgeClient
 
@@ -89,7 +90,8 @@ async def grade_again(path, socket):
                 files = {digest: path / jobs.input_path(digest) for digest in inputs}
                 manifest = job.read(f"{jobs.trial_path(trial)}/{jobs.MANIFEST}", Manifest)
                 files |= {file.digest: folder / file.path for file in manifest.files}
-                sealed = await JudgeClient(channel).grade((folder / jobs.MANIFEST).read_bytes(), 2, files)
+                start = StartGrading(manifest=(folder / jobs.MANIFEST).read_bytes(), number=2)
+                sealed = await JudgeClient(channel).grade(start, files)
                 assert sealed.verdict.score == job.verdict(trial).score, trial.task_id
 
         await asyncio.gather(*(work() for _ in range(WORKERS)))
