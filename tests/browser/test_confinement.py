@@ -1,12 +1,13 @@
 """Promise 2: the agent cannot grade itself."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
 from clawjury import keys
-from tests.support.cli import clawjury
+from tests.support.cli import clawjury, eventually
 from tests.support.running import running_job
 from tests.support.tasks import run_suite, write_task
 
@@ -90,10 +91,15 @@ def test_nothing_that_the_agent_starts_or_leaves_outlives_or_stalls_its_trial(tm
     clawjury("verify", "job")
 
 
+def is_confined(process):
+    with suppress(OSError):
+        return "Seccomp:\t2" in Path(f"/proc/{process.pid}/status").read_text()
+
+
 def test_chromiums_own_sandbox_is_on():
     write_task("task", "time.sleep(600)")
 
     with running_job() as job:
-        renderer = job.find("--type=renderer")
-        assert "Seccomp:\t2" in Path(f"/proc/{renderer.pid}/status").read_text()
-        assert "--no-sandbox" not in " ".join(renderer.cmdline())
+        # A renderer enters its sandbox a moment after it starts, and a spare one may be gone by then.
+        eventually(lambda: is_confined(job.find("--type=renderer")))
+        assert "--no-sandbox" not in " ".join(job.find("--remote-debugging-pipe").cmdline())
