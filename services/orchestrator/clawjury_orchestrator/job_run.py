@@ -171,7 +171,7 @@ class JobRun:
                 return graded
         for _ in range(1 + self._job.job.spec.retries):
             if self._context.model and self._context.model.gateway.is_spent:
-                self._halt(f"the budget is spent (${self._spent_usd:.2f}); `resume --budget` sets a new one")
+                self._halt_for_budget()
                 break
             seconds = protojson.seconds(self._job.job.spec.lease) or DEFAULT_LEASE_SECONDS
             async with self._harnesses.reserve(seconds) if self._harnesses else nullcontext() as lease:
@@ -193,7 +193,7 @@ class JobRun:
     def _heed(self, verdict: Verdict) -> None:
         cause = verdict.stop_reason
         if cause == Cause.CAUSE_JOB_BUDGET_SPENT:
-            self._halt(f"the budget is spent (${self._spent_usd:.2f}); `resume --budget` sets a new one")
+            self._halt_for_budget()
         if cause in _NO_OMEN or len(self._first_causes) == HOPELESS_START:
             return
         self._first_causes.append(cause)
@@ -204,6 +204,9 @@ class JobRun:
             self._halt(
                 f"halted, since the first {HOPELESS_START} trials all failed as {name}: {verdict.detail}"
             )
+
+    def _halt_for_budget(self) -> None:
+        self._halt(f"the budget is spent (${self._spent_usd:.2f}); `resume --budget` sets a new one")
 
     def _halt(self, reason: str) -> None:
         self._error = self._error or reason

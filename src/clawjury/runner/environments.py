@@ -1,6 +1,5 @@
 """The Python environments in which task code runs, by the name that a task gives."""
 
-import fcntl
 import os
 import shutil
 import subprocess
@@ -11,6 +10,7 @@ from pathlib import Path
 
 import platformdirs
 
+from clawjury.cache import building
 from clawjury.digests import digest_of
 from clawjury.errors import InputError, MachineError
 
@@ -60,9 +60,7 @@ def prepare(name: str) -> Environment:
     version = digest_of(_PYTHONS[name].encode() + pins.read_bytes())[:12]
     prefix = (platformdirs.user_cache_path("clawjury") / "environments").resolve() / f"{name}-{version}"
     built, finished = Environment(prefix, prefix / "bin" / "python"), prefix / "finished"
-    prefix.parent.mkdir(parents=True, exist_ok=True)
-    with open(f"{prefix}.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with building(prefix):
         if not (finished.exists() and built.python.exists()):
             print(f"Building the {name} environment, once, in {prefix}", file=sys.stderr, flush=True)
             shutil.rmtree(prefix, ignore_errors=True)

@@ -1,17 +1,16 @@
 """Installs what a recipe needs into an environment of its own, in the user's cache."""
 
-import fcntl
 import json
 import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
 import platformdirs
 
+from clawjury.cache import building
 from clawjury.digests import digest_of, digest_of_file
 from clawjury.errors import InputError, MachineError
 from clawjury.runtimes.node import Node, find_node
@@ -32,7 +31,7 @@ def install(recipe: Recipe) -> Installed:
     node = _node(label, needs.node) if needs.npm else None
     prefix = _cache() / f"{recipe.name}-{recipe.version}-{digest_of(repr(needs).encode())[:12]}"
     python, listing = prefix / "venv" / "bin" / "python", prefix / PACKAGES
-    with _locked(prefix):
+    with building(prefix):
         # The Python that an environment links to may have been removed since.
         if not listing.exists() or (needs.pypi and not python.exists()):
             print(f"Installing {label}, once, in {prefix}", file=sys.stderr, flush=True)
@@ -50,19 +49,11 @@ def _cache() -> Path:
     return platformdirs.user_cache_path("clawjury").resolve() / "runtimes"
 
 
-@contextmanager
-def _locked(prefix: Path) -> Iterator[None]:
-    prefix.parent.mkdir(parents=True, exist_ok=True)
-    with open(f"{prefix}.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
-
-
 def _node(label: str, wanted: str) -> Node:
     """The user's own if it fits, and else conda-forge's."""
     prefix = _cache() / f"node-{digest_of(wanted.encode())[:12]}"
     finished = prefix / "finished"
-    with _locked(prefix):
+    with building(prefix):
         node = find_node(wanted, *([prefix / "bin"] if finished.exists() else []))
         if not node and (
             conda := next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), "")
