@@ -12,6 +12,7 @@ from clawjury import keys
 from clawjury.chromium import CHROMIUM_VARIABLE, find_chromium
 from clawjury.errors import ClawjuryError, MachineError
 from clawjury.sandbox import HOME, Sandbox, View
+from clawjury.spec import LOCAL
 
 _INSTALLERS = {
     "debian": "sudo apt-get install",
@@ -44,7 +45,7 @@ async def examine(*, browser: bool = True, thorough: bool = False) -> list[Findi
     return findings
 
 
-async def require(*, browser: bool) -> None:
+async def require(backend: str = LOCAL, *, browser: bool) -> None:
     if faults := [finding for finding in await examine(browser=browser) if not finding.ok]:
         raise MachineError("\n".join(f"{fault.detail}\nFix: {fault.fix}" for fault in faults))
 

@@ -12,6 +12,7 @@ from clawjury.client import Client
 from clawjury.errors import MachineError
 from clawjury.processes import Child, exit_status
 from clawjury.receipts import CLAWBENCH_SECRET_VARIABLE, RECEIPT_KEY_VARIABLE
+from clawjury.spec import LOCAL
 
 MAX_RESTARTS = 5
 
@@ -28,23 +29,24 @@ def environment_for(service: str) -> dict[str, str]:
 
 
 @asynccontextmanager
-async def services(store: Path) -> AsyncIterator[Client]:
+async def services(store: Path, backend: str = LOCAL) -> AsyncIterator[Client]:
     """A client of an orchestrator that keeps its jobs in the folder `store`."""
     keys.signing_key()
     with scratch.folder() as sockets:
         address = {name: f"unix:{sockets}/{name}" for name in ("orchestrator", "judge", "interceptor")}
+        neighbours = [f"--{name}={address[name]}" for name in ("judge", "interceptor")]
+        wiring = {
+            "orchestrator": [f"--store={store}", f"--backend={backend}", *neighbours],
+            "judge": [f"--backend={backend}"],
+            "interceptor": [],
+        }
         starters = {
-            name: partial(Child, name, f"--listen={address[name]}", environment=environment_for(name))
-            for name in address
+            name: partial(
+                Child, name, f"--listen={address[name]}", *options, environment=environment_for(name)
+            )
+            for name, options in wiring.items()
         }
-        wiring = (
-            f"--store={store}",
-            f"--judge={address['judge']}",
-            f"--interceptor={address['interceptor']}",
-        )
-        children = {
-            name: start(*wiring) if name == "orchestrator" else start() for name, start in starters.items()
-        }
+        children = {name: start() for name, start in starters.items()}
         restarting = []
         try:
             for child in children.values():

@@ -18,6 +18,8 @@ AGENTS = ("basic", "oracle", "nop", "random", "human", "external")
 BASIC, ORACLE, NOP, RANDOM, HUMAN, EXTERNAL = AGENTS
 # These claim their trials over `AgentService`.
 HARNESSED = (HUMAN, EXTERNAL)
+BACKENDS = ("local", "docker", "kubernetes")
+LOCAL, DOCKER, KUBERNETES = BACKENDS
 HOSTED_BROWSERS = ("cdp", "browserbase", "kernel")
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 MAX_TRIALS = 1_000_000

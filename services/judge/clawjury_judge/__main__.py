@@ -7,6 +7,7 @@ import grpc
 from clawjury import keys, service
 from clawjury.receipts import ReceiptKeys
 from clawjury.runner import Runner
+from clawjury.spec import BACKENDS, LOCAL
 from clawjury.v1.judge_service_pb2_grpc import add_JudgeServiceServicer_to_server
 from clawjury_judge.servicer import Judge
 
@@ -20,4 +21,6 @@ async def setup(server: grpc.aio.Server) -> AsyncIterator[None]:
 
 
 if __name__ == "__main__":
-    sys.exit(service.run("judge", "JudgeService", setup, service.argument_parser("judge").parse_args()))
+    parser = service.argument_parser("judge")
+    parser.add_argument("--backend", choices=BACKENDS, default=LOCAL, help="where verifiers run")
+    sys.exit(service.run("judge", "JudgeService", setup, parser.parse_args()))

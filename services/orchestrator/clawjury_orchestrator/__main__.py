@@ -5,11 +5,11 @@ from pathlib import Path
 
 import grpc
 
-from clawjury import rpc, scratch, service
-from clawjury.runner import Runner
+from clawjury import rpc, service
+from clawjury.spec import BACKENDS, LOCAL
 from clawjury.v1.job_service_pb2_grpc import add_JobServiceServicer_to_server
+from clawjury_orchestrator import backends
 from clawjury_orchestrator.judge import JudgeClient
-from clawjury_orchestrator.local_backend import LocalBackend
 from clawjury_orchestrator.servicer import Orchestrator
 
 parser = service.argument_parser("orchestrator")
@@ -17,19 +17,20 @@ parser.add_argument("--store", type=Path, required=True, metavar="FOLDER", help=
 parser.add_argument("--judge", required=True, metavar="ADDRESS")
 parser.add_argument("--interceptor", required=True, metavar="ADDRESS")
 parser.add_argument("--hide", type=Path, action="append", default=[], help="a path that no sandbox may see")
+parser.add_argument("--backend", choices=BACKENDS, default=LOCAL, help="where trials run")
 options = parser.parse_args()
 
 
 @asynccontextmanager
 async def setup(server: grpc.aio.Server) -> AsyncIterator[None]:
-    with scratch.folder() as folder:
-        async with rpc.connect(options.judge) as channel, Runner() as runner:
-            backend = LocalBackend(folder, options.interceptor, options.hide, runner)
-            orchestrator = Orchestrator(options.store.absolute(), JudgeClient(channel), backend)
-            add_JobServiceServicer_to_server(orchestrator, server)
-            yield
-            await orchestrator.stop()
-            await backend.close()
+    async with (
+        rpc.connect(options.judge) as channel,
+        backends.opened(options.backend, options.interceptor, options.hide) as backend,
+    ):
+        orchestrator = Orchestrator(options.store.absolute(), JudgeClient(channel), backend)
+        add_JobServiceServicer_to_server(orchestrator, server)
+        yield
+        await orchestrator.stop()
 
 
 sys.exit(service.run("orchestrator", "JobService", setup, options))

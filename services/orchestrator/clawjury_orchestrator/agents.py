@@ -48,6 +48,10 @@ class Agent:
         return __version__ if self.spec.name not in ("", *HARNESSED) else ""
 
     @property
+    def digest(self) -> str:
+        return self.runtime[1].digest if self.runtime else ""
+
+    @property
     def tool_names(self) -> Mapping[str, str]:
         return self.runtime[0].tool_names if self.runtime else {}
 

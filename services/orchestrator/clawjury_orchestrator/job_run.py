@@ -14,11 +14,10 @@ from clawjury.models import wire
 from clawjury.v1 import job_service_pb2 as pb
 from clawjury.v1.trial_pb2 import Cause, TrialId, Verdict
 from clawjury_orchestrator import model_access, sealing
-from clawjury_orchestrator.agents import Agent
+from clawjury_orchestrator.backends import Backend
 from clawjury_orchestrator.gateway import ModelGateway
 from clawjury_orchestrator.harnesses import Harnesses
 from clawjury_orchestrator.judge import JudgeClient
-from clawjury_orchestrator.local_backend import LocalBackend
 from clawjury_orchestrator.store import StoredJob
 from clawjury_orchestrator.trial import run_trial
 from clawjury_orchestrator.trial_context import JobContext
@@ -45,7 +44,7 @@ class JobRun:
     task: asyncio.Task[None]
     _context: JobContext
 
-    def __init__(self, job: StoredJob, judge: JudgeClient, backend: LocalBackend) -> None:
+    def __init__(self, job: StoredJob, judge: JudgeClient, backend: Backend) -> None:
         self._job, self._judge, self._backend = job, judge, backend
         self._cancelled = asyncio.Event()
         self._opened = AsyncExitStack()
@@ -112,7 +111,7 @@ class JobRun:
         spec.check(job_spec)
         spec.check_secrets(job_spec, request.secrets, [*request.model_keys, *request.judge_keys])
         accounts.check(job_spec, request.credentials)
-        agent = await asyncio.to_thread(Agent.install, job_spec.agent)
+        agent = await self._backend.install(job_spec.agent)
         self._context = JobContext(
             self._job, self._backend, agent, dict(request.secrets), request.credentials, self._cancelled
         )

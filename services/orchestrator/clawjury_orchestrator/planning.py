@@ -1,6 +1,5 @@
 """Checks what a client submits, and makes a plan of it."""
 
-import asyncio
 import secrets
 from collections import defaultdict
 from collections.abc import AsyncIterator
@@ -14,7 +13,7 @@ from clawjury.suites.suite import archive_digests
 from clawjury.v1.job_pb2 import Job, JobSpec, PlannedTask
 from clawjury.v1.job_service_pb2 import CreateJobRequest
 from clawjury.v1.task_pb2 import Task
-from clawjury_orchestrator.agents import Agent
+from clawjury_orchestrator.backends import Backend
 
 
 def check_name(what: str, name: str) -> str:
@@ -23,14 +22,14 @@ def check_name(what: str, name: str) -> str:
     return name
 
 
-async def receive(job_spec: JobSpec, parts: AsyncIterator[CreateJobRequest]) -> tuple[Job, dict[str, bytes]]:
+async def receive(
+    job_spec: JobSpec, parts: AsyncIterator[CreateJobRequest], backend: Backend
+) -> tuple[Job, dict[str, bytes]]:
     """The plan, and its inputs by digest."""
     spec.check(job_spec)
-    agent = await asyncio.to_thread(Agent.install, job_spec.agent)
-    job_spec.agent.version, job_spec.agent.digest = (
-        agent.version,
-        agent.runtime[1].digest if agent.runtime else "",
-    )
+    agent = await backend.install(job_spec.agent)
+    job_spec.backend = backend.name
+    job_spec.agent.version, job_spec.agent.digest = agent.version, agent.digest
     planned: dict[str, PlannedTask] = {}
     inputs: dict[str, bytes] = {}
     archives: defaultdict[str, bytearray] = defaultdict(bytearray)

@@ -6,15 +6,15 @@ from clawjury import jobs, protojson, spec
 from clawjury.errors import InputError
 from clawjury.v1 import job_service_pb2 as pb
 from clawjury.v1.trial_pb2 import Cause, TrialId, Verdict
+from clawjury_orchestrator.backends import Backend
 from clawjury_orchestrator.job_run import JobRun
 from clawjury_orchestrator.judge import JudgeClient
-from clawjury_orchestrator.local_backend import LocalBackend
 from clawjury_orchestrator.store import StoredJob
 
 
 class Regrading(JobRun):
     def __init__(
-        self, job: StoredJob, judge: JudgeClient, backend: LocalBackend, request: pb.RegradeJobRequest
+        self, job: StoredJob, judge: JudgeClient, backend: Backend, request: pb.RegradeJobRequest
     ) -> None:
         super().__init__(job, judge, backend)
         self._request = request

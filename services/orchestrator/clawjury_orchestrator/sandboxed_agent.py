@@ -18,8 +18,8 @@ from clawjury.spec import ORACLE
 from clawjury.v1.agent_service_pb2 import Assignment
 from clawjury.v1.trial_pb2 import Cause
 from clawjury_orchestrator import agents, egress
+from clawjury_orchestrator.backends.local import forwarding
 from clawjury_orchestrator.endings import Ending
-from clawjury_orchestrator.local_backend import forwarding
 from clawjury_orchestrator.trial_context import Trial
 
 AGENT_LOG = "agent.log"

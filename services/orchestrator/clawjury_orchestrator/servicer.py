@@ -12,9 +12,9 @@ from clawjury.rpc import Context
 from clawjury.v1 import job_service_pb2 as pb
 from clawjury.v1.job_service_pb2_grpc import JobServiceServicer
 from clawjury_orchestrator import planning
+from clawjury_orchestrator.backends import Backend
 from clawjury_orchestrator.job_run import JobRun
 from clawjury_orchestrator.judge import JudgeClient
-from clawjury_orchestrator.local_backend import LocalBackend
 from clawjury_orchestrator.regrading import Regrading
 from clawjury_orchestrator.store import JobBusy, StoredJob
 
@@ -36,7 +36,7 @@ async def _as_status(context: Context) -> AsyncIterator[None]:
 
 
 class Orchestrator(JobServiceServicer):
-    def __init__(self, store: Path, judge: JudgeClient, backend: LocalBackend) -> None:
+    def __init__(self, store: Path, judge: JudgeClient, backend: Backend) -> None:
         self._store, self._judge, self._backend = store, judge, backend
         self._runs: dict[str, JobRun] = {}
 
@@ -46,7 +46,7 @@ class Orchestrator(JobServiceServicer):
         async with _as_status(context):
             header = (await anext(requests, pb.CreateJobRequest())).header
             path = self._path(header.name)
-            job, inputs = await planning.receive(header.spec, requests)
+            job, inputs = await planning.receive(header.spec, requests, self._backend)
             await StoredJob.create(path, job, inputs, self._judge)
         return pb.CreateJobResponse(job=job)
 

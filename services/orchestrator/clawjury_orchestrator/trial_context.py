@@ -14,8 +14,8 @@ from clawjury.v1.job_pb2 import Credentials, JobSpec
 from clawjury.v1.task_pb2 import Task
 from clawjury.v1.trial_pb2 import Cause, Manifest
 from clawjury_orchestrator.agents import Agent
+from clawjury_orchestrator.backends import Backend
 from clawjury_orchestrator.lease import Lease
-from clawjury_orchestrator.local_backend import LocalBackend
 from clawjury_orchestrator.model_access import ModelAccess
 from clawjury_orchestrator.store import StoredJob, TrialFolder
 
@@ -23,7 +23,7 @@ from clawjury_orchestrator.store import StoredJob, TrialFolder
 @dataclass
 class JobContext:
     stored: StoredJob
-    backend: LocalBackend
+    backend: Backend
     agent: Agent
     secrets: Mapping[str, str]
     credentials: Credentials

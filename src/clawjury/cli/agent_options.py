@@ -32,6 +32,10 @@ AgentVariables = Annotated[
 AgentSetup = Annotated[
     str | None, typer.Option(metavar="SHELL", help="Run this once, with the network, to install the agent.")
 ]
+AgentImage = Annotated[
+    str | None,
+    typer.Option(metavar="IMAGE", help="On Docker and Kubernetes, the image that the agent runs in."),
+]
 AgentHosts = Annotated[
     list[str] | None,
     typer.Option(metavar="HOST[:PORT]", help="Let the agent itself reach this host. Repeatable."),

@@ -41,7 +41,7 @@ def run(
     specs.check_secrets(spec, secrets, [*request.model_keys, *request.judge_keys])
     path = output or _new_folder(suite.name)
     _check_unused(path)
-    asyncio.run(doctor.require(browser=any(task.HasField("browser") for task in suite.tasks)))
+    _require(spec, suite.tasks)
     unguarded, total = sum(map(is_unguarded, suite.tasks)), len(suite.tasks)
     if unguarded and spec.allow_unguarded:
         terminal.say(
@@ -64,7 +64,7 @@ def run(
         else:
             print(f"Ready to run {trials} trials of {total - left_out} tasks. Nothing was run.")
         return DONE
-    _prepare_environments(suite.tasks)
+    _prepare_environments(spec, suite.tasks)
     with_keys = (spec.model.models_file, spec.judging.model.models_file, spec.storage_state_file)
     _prepare_agent(spec, secrets, [*suite.hidden_paths, *map(Path, filter(None, with_keys))])
     request.secrets.update(secrets)
@@ -73,14 +73,14 @@ def run(
 
 def resume(folder: JobFolder, request: RunJobRequest, *, as_json: bool) -> int:
     tasks = [folder.task(task.digest) for task in folder.job.tasks]
-    asyncio.run(doctor.require(browser=any(task.HasField("browser") for task in tasks)))
-    _prepare_environments(tasks)
+    _require(folder.job.spec, tasks)
+    _prepare_environments(folder.job.spec, tasks)
     request.secrets.update(_secrets(folder.job.spec))
     return _conclude(folder.path, asyncio.run(_drive(folder.path, request, None)), as_json)
 
 
 def regrade(folder: JobFolder, request: RegradeJobRequest, *, as_json: bool) -> int:
-    _prepare_graders([folder.task(task.digest) for task in folder.job.tasks])
+    _prepare_graders(folder.job.spec, [folder.task(task.digest) for task in folder.job.tasks])
     verdicts = filter(None, map(folder.verdict, folder.planned()))
     checked = {check.name for verdict in verdicts if verdict.judge for check in verdict.checks}
     if not request.only_unscored and checked & {LENIENT, EVALUATOR}:
@@ -92,17 +92,25 @@ def regrade(folder: JobFolder, request: RegradeJobRequest, *, as_json: bool) -> 
 def grade(suite: Suite, spec: JobSpec, path: Path, judge_keys: Iterable[str] = ()) -> tuple[Report, int]:
     """A job with no agent, so that submitted work takes the same way to its verdict as any other."""
     _check_unused(path)
-    _prepare_graders(suite.tasks)
+    _prepare_graders(spec, suite.tasks)
     status = asyncio.run(_drive(path, RunJobRequest(judge_keys=judge_keys), (suite, spec), quiet=True))
     report = Report.of(path)
     return report, status or (UNSCORED if report.summary["unscored_through_failure"] else DONE)
 
 
-def _prepare_graders(tasks: Sequence[Task]) -> None:
+def _require(spec: JobSpec, tasks: Iterable[Task]) -> None:
+    asyncio.run(doctor.require(_backend(spec), browser=any(task.HasField("browser") for task in tasks)))
+
+
+def _backend(spec: JobSpec) -> str:
+    return spec.backend or specs.LOCAL
+
+
+def _prepare_graders(spec: JobSpec, tasks: Sequence[Task]) -> None:
     """Grading a browser task runs none of the task's code, so it needs no sandbox."""
     if with_code := [task for task in tasks if not task.HasField("browser")]:
-        asyncio.run(doctor.require(browser=False))
-        _prepare_environments(with_code)
+        _require(spec, with_code)
+        _prepare_environments(spec, with_code)
 
 
 def _probe(model: Model, keys: Iterable[str], role: str) -> None:
@@ -119,8 +127,8 @@ def run_unreported(suite: Suite, spec: JobSpec, path: Path, request: RunJobReque
     """A job of a built-in agent, for a verb that has its own to say about the results."""
     specs.check(spec)
     _check_unused(path)
-    asyncio.run(doctor.require(browser=any(task.HasField("browser") for task in suite.tasks)))
-    _prepare_environments(suite.tasks)
+    _require(spec, suite.tasks)
+    _prepare_environments(spec, suite.tasks)
     return asyncio.run(_drive(path, request, (suite, spec)))
 
 
@@ -129,8 +137,10 @@ def _check_unused(path: Path) -> None:
         raise InputError(f"{path} exists and is not empty; `clawjury resume` continues a job")
 
 
-def _prepare_environments(tasks: Iterable[Task]) -> None:
+def _prepare_environments(spec: JobSpec, tasks: Iterable[Task]) -> None:
     """Before any trial, so that a build that fails costs none, and one that is slow times none out."""
+    if _backend(spec) != specs.LOCAL:
+        return
     for name in {task.environment for task in tasks}:
         environments.prepare(name)
         if missing := environments.missing_programs(name):
@@ -139,6 +149,8 @@ def _prepare_environments(tasks: Iterable[Task]) -> None:
 
 def _prepare_agent(spec: JobSpec, secrets: Mapping[str, str], hidden: list[Path]) -> None:
     """Here and not in the orchestrator, so that the user sees the work and Ctrl-C stops it."""
+    if _backend(spec) != specs.LOCAL:
+        return
     if recipe := runtimes.find(spec.agent.name):
         runtimes.install(recipe)
     if spec.agent.setup:
@@ -167,7 +179,8 @@ async def _drive(
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, interrupted.set)
     real = path.resolve()
-    async with AsyncExitStack() as opened, local.services(real.parent) as client:
+    backend = _backend(new[1] if new else JobFolder(path).job.spec)
+    async with AsyncExitStack() as opened, local.services(real.parent, backend) as client:
         if new:
             await client.create_job(real.name, *new)
         plan: RunJobResponse | RegradeJobResponse

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -53,6 +53,10 @@ Concurrency = Annotated[
         metavar="N",
         help="Trials at once. Default: what suits the machine.",
     ),
+]
+Backend = Annotated[
+    Literal["local", "docker", "kubernetes"],
+    typer.Option(envvar="CLAWJURY_BACKEND", help="Where agents, browsers and verifiers run."),
 ]
 SigningKey = Annotated[
     Path | None,

@@ -3,7 +3,7 @@
 import os
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
@@ -12,6 +12,7 @@ from clawjury.cli import browser_options as world
 from clawjury.cli import judge_options as judges
 from clawjury.cli.options import (
     AsJson,
+    Backend,
     Concurrency,
     Exclude,
     Filter,
@@ -38,9 +39,14 @@ def _seconds(help: str) -> typer.models.OptionInfo:
 
 
 @app.command()
-def demo(output: Output = None, concurrency: Concurrency = None, as_json: AsJson = False) -> None:
+def demo(
+    output: Output = None,
+    concurrency: Concurrency = None,
+    backend: Backend = "local",
+    as_json: AsJson = False,
+) -> None:
     """Run the bundled suite with its reference agent. Needs no key and no internet."""
-    run("demo", agent="oracle", output=output, concurrency=concurrency, as_json=as_json)
+    run("demo", agent="oracle", output=output, concurrency=concurrency, backend=backend, as_json=as_json)
 
 
 @app.command()
@@ -50,6 +56,7 @@ def run(
     agent_cmd: chosen.AgentCommand = None,
     agent_env: chosen.AgentVariables = None,
     agent_setup: chosen.AgentSetup = None,
+    agent_image: chosen.AgentImage = None,
     agent_allow_host: chosen.AgentHosts = None,
     model: chosen.ModelName = None,
     models: chosen.ModelsFile = None,
@@ -112,7 +119,7 @@ def run(
     no_judge: judges.NoJudge = False,
     evaluate_all: judges.EvaluateAll = False,
     reference: judges.Reference = None,
-    backend: Annotated[Literal["local"], typer.Option(help="Where trials run.")] = "local",
+    backend: Backend = "local",
     signing_key: SigningKey = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check everything and run nothing.")] = False,
     as_json: AsJson = False,
@@ -146,10 +153,11 @@ def run(
             ca_certificates=map(read_authority, ca_cert or []),
         ),
         secret_names=secret,
+        backend=backend,
     )
     spec.agent.mounts.extend(map(os.path.abspath, mount or []))
     spec.agent.allowed_hosts.extend(agent_allow_host or [])
-    spec.agent.setup = agent_setup or ""
+    spec.agent.setup, spec.agent.image = agent_setup or "", agent_image or ""
     chosen.set_variables(spec, agent_env or [])
     if 0 in (budget, trial_budget):
         raise InputError("a budget must be above 0 dollars")

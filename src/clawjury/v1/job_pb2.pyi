@@ -124,6 +124,7 @@ class JobSpec(_message.Message):
     HOSTED_BROWSER_FIELD_NUMBER: _builtins.int
     MAIL_FIELD_NUMBER: _builtins.int
     STORAGE_STATE_FILE_FIELD_NUMBER: _builtins.int
+    BACKEND_FIELD_NUMBER: _builtins.int
     suite: _builtins.str
     """The suite's name, for people."""
     attempts: _builtins.int
@@ -142,6 +143,8 @@ class JobSpec(_message.Message):
     """Give each browser trial an address in the user's own mail account."""
     storage_state_file: _builtins.str
     """The file of cookies and local storage, on the submitter's machine. No sandbox sees it."""
+    backend: _builtins.str
+    """Where its trials run: `local`, `docker` or `kubernetes`. Filled in by the orchestrator."""
     @_builtins.property
     def agent(self) -> Global___AgentSpec:
         """The agent."""
@@ -199,10 +202,11 @@ class JobSpec(_message.Message):
         hosted_browser: _builtins.str = ...,
         mail: _builtins.bool = ...,
         storage_state_file: _builtins.str = ...,
+        backend: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "idle_limit", b"idle_limit", "judging", b"judging", "lease", b"lease", "model", b"model", "network", b"network", "time_limit", b"time_limit"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "allow_unguarded", b"allow_unguarded", "attempts", b"attempts", "budget_usd", b"budget_usd", "hidden_paths", b"hidden_paths", "hosted_browser", b"hosted_browser", "idle_limit", b"idle_limit", "judging", b"judging", "lease", b"lease", "mail", b"mail", "model", b"model", "network", b"network", "retries", b"retries", "secret_names", b"secret_names", "storage_state_file", b"storage_state_file", "suite", b"suite", "time_limit", b"time_limit", "trial_budget_usd", b"trial_budget_usd"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "allow_unguarded", b"allow_unguarded", "attempts", b"attempts", "backend", b"backend", "budget_usd", b"budget_usd", "hidden_paths", b"hidden_paths", "hosted_browser", b"hosted_browser", "idle_limit", b"idle_limit", "judging", b"judging", "lease", b"lease", "mail", b"mail", "model", b"model", "network", b"network", "retries", b"retries", "secret_names", b"secret_names", "storage_state_file", b"storage_state_file", "suite", b"suite", "time_limit", b"time_limit", "trial_budget_usd", b"trial_budget_usd"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -477,6 +481,7 @@ class AgentSpec(_message.Message):
     SETUP_FOLDER_FIELD_NUMBER: _builtins.int
     VERSION_FIELD_NUMBER: _builtins.int
     DIGEST_FIELD_NUMBER: _builtins.int
+    IMAGE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """A built-in agent, a runtime such as `openclaw@VERSION`, or `external`."""
     command: _builtins.str
@@ -489,6 +494,8 @@ class AgentSpec(_message.Message):
     """The version of a built-in agent or runtime. Filled in by the orchestrator."""
     digest: _builtins.str
     """The digest of a runtime's installed packages. Filled in by the orchestrator."""
+    image: _builtins.str
+    """On Docker and Kubernetes, the image that the agent runs in. Empty for clawjury's own."""
     @_builtins.property
     def submission(self) -> Global___Submission:
         """No agent: work that was done elsewhere."""
@@ -518,10 +525,11 @@ class AgentSpec(_message.Message):
         setup_folder: _builtins.str = ...,
         version: _builtins.str = ...,
         digest: _builtins.str = ...,
+        image: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "kind", b"kind", "name", b"name", "submission", b"submission"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowed_hosts", b"allowed_hosts", "command", b"command", "digest", b"digest", "environment", b"environment", "kind", b"kind", "mounts", b"mounts", "name", b"name", "setup", b"setup", "setup_folder", b"setup_folder", "submission", b"submission", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowed_hosts", b"allowed_hosts", "command", b"command", "digest", b"digest", "environment", b"environment", "image", b"image", "kind", b"kind", "mounts", b"mounts", "name", b"name", "setup", b"setup", "setup_folder", b"setup_folder", "submission", b"submission", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["name", "command", "submission"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015

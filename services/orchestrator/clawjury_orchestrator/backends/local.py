@@ -5,17 +5,20 @@ import json
 import os
 import signal
 import socket
-import tempfile
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from clawjury import keys, scratch
+from clawjury import keys
 from clawjury.errors import MachineError
 from clawjury.processes import Child, readable
 from clawjury.relay import relay
 from clawjury.runner import Runner
+from clawjury.spec import LOCAL
+from clawjury.v1.job_pb2 import AgentSpec
+from clawjury_orchestrator.agents import Agent
+from clawjury_orchestrator.backends import Backend
 
 _ANSWER_SECONDS = 30
 _EXIT_SECONDS = 3
@@ -26,10 +29,12 @@ class Recorder(NamedTuple):
     cdp_socket: str
 
 
-class LocalBackend:
+class LocalBackend(Backend):
+    name = LOCAL
+
     def __init__(self, folder: Path, interceptor: str, hidden: Iterable[Path], runner: Runner) -> None:
         self.runner = runner
-        self._folder, self._interceptor = folder, interceptor
+        self.folder, self._interceptor = folder, interceptor
         self._forks = folder / "forks"
         self._fork_server: Child | None = None
         self._starting = asyncio.Lock()
@@ -39,13 +44,8 @@ class LocalBackend:
         if self._fork_server:
             await self._fork_server.stop()
 
-    @asynccontextmanager
-    async def trial_scratch(self) -> AsyncIterator[Path]:
-        folder = Path(tempfile.mkdtemp(dir=self._folder, prefix=""))
-        try:
-            yield folder
-        finally:
-            await asyncio.to_thread(scratch.remove, folder)
+    async def install(self, spec: AgentSpec) -> Agent:
+        return await asyncio.to_thread(Agent.install, spec)
 
     @asynccontextmanager
     async def recorder(
