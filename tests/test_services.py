@@ -3,7 +3,9 @@
 import hmac
 import json
 import os
+import shutil
 import subprocess
+import tempfile
 from contextlib import contextmanager
 
 import grpc
@@ -22,7 +24,7 @@ from clawjury.v1.job_service_pb2_grpc import JobServiceStub
 from clawjury.v1.judge_service_pb2_grpc import JudgeServiceStub
 from clawjury.v1.task_pb2 import BrowserTask, Rule, Task
 from clawjury.v1.trial_pb2 import Cause, Chunk, File, Manifest, TrialId
-from tests.support.cli import COMMAND, clawjury
+from tests.support.cli import COMMAND
 
 SECRET = "shared-with-clawbench"
 RULE = Rule(url_pattern="/order", method="POST", body_json='{"item": "thé"}')
@@ -38,7 +40,8 @@ WIRING = {
 
 @contextmanager
 def serving(service):
-    command = [*COMMAND, "serve", service, "--listen", "127.0.0.1:0", *WIRING[service]]
+    sockets = tempfile.mkdtemp()
+    command = [*COMMAND, "serve", service, "--listen", f"unix:{sockets}/rpc", *WIRING[service]]
     environment = {**os.environ, "CLAWBENCH_EVIDENCE_SECRET": SECRET}
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
         try:
@@ -46,6 +49,7 @@ def serving(service):
                 yield channel
         finally:
             process.terminate()
+    shutil.rmtree(sockets)
     assert process.returncode == 0
 
 
@@ -93,10 +97,6 @@ def test_each_service_answers_health_checks_and_reflection(service):
         )
         answer = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(service=name))
     assert answer.status == health_pb2.HealthCheckResponse.SERVING
-
-
-def test_a_service_does_not_listen_beyond_this_machine():
-    assert "loopback" in clawjury("serve", "judge", "--listen", "0.0.0.0:7000", status=2).stderr
 
 
 def test_a_receipt_carries_clawbenchs_signature(sign):

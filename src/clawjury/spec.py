@@ -22,6 +22,8 @@ BACKENDS = ("local", "docker", "kubernetes")
 LOCAL, DOCKER, KUBERNETES = BACKENDS
 HOSTED_BROWSERS = ("cdp", "browserbase", "kernel")
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+# What opens a server, its database or its keys.
+_OWN_VARIABLES = re.compile(r"CLAWJURY_(TOKEN|HARNESS_TOKEN|DATABASE_URL|(RUN|SIGNING|RECEIPT)_KEY)")
 MAX_TRIALS = 1_000_000
 # Local servers take placeholders such as "none" for a key.
 _MIN_KEY_LENGTH = 12
@@ -47,6 +49,8 @@ def check(spec: JobSpec) -> None:
     if not all(map(_VARIABLE.fullmatch, spec.secret_names)):
         # Not quoted, since a user may have given the value by mistake.
         raise InputError("a secret is given by the name of its environment variable")
+    for name in filter(_OWN_VARIABLES.fullmatch, (*spec.secret_names, *agent.environment)):
+        raise InputError(f"{name} is clawjury's own, and no agent may have it")
     if spec.hosted_browser not in ("", *HOSTED_BROWSERS):
         raise InputError(f"--browser is local, a CDP URL, or one of {', '.join(HOSTED_BROWSERS)}")
     if spec.hosted_browser and (spec.network.mapped_hosts or spec.network.ca_certificates):

@@ -7,15 +7,14 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 from urllib.parse import urlsplit
 
-import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from clawjury import yaml_file
 from clawjury.errors import InputError
 from clawjury.models.listed import look_up
 from clawjury.models.prices import Prices
 from clawjury.models.settings import CHAT, MESSAGES, ModelSettings
 
-MAX_FILE_BYTES = 1 << 20
 _GOOGLE = "google-generative-ai"
 
 
@@ -71,7 +70,7 @@ def resolve(name: str, models_file: Path | None = None) -> ModelSettings:
     Raises:
         InputError: the name is neither, the entry is malformed, or there is no key.
     """
-    return resolve_among(name, _read(models_file) if models_file else {}, models_file)
+    return resolve_among(name, read_entries(models_file) if models_file else {}, models_file)
 
 
 def resolve_among(name: str, entries: dict[str, Any], source: Path | str | None) -> ModelSettings:
@@ -101,19 +100,8 @@ def resolve_among(name: str, entries: dict[str, Any], source: Path | str | None)
     raise InputError(f"{f'{source}: ' if name in entries else ''}model {name!r}: {cause}")
 
 
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-        if len(data) > MAX_FILE_BYTES:
-            raise InputError(f"{path} is larger than {MAX_FILE_BYTES >> 20} MB")
-        entries = yaml.safe_load(data)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)
-        place = f", at line {mark.line + 1}, column {mark.column + 1}" if mark else " in UTF-8"
-        raise InputError(f"{path} is not valid YAML{place}") from None
+def read_entries(path: Path) -> dict[str, Any]:
+    entries = yaml_file.read(path)
     if not isinstance(entries, dict):
         raise InputError(f"{path} must map each model's name to its settings")
     return {str(name): entry for name, entry in entries.items()}
