@@ -1,7 +1,7 @@
 PYTHON ?= python3
 export PYTHON
 BIN := .venv/bin
-PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
+PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --all-extras pyproject.toml
 
 .PHONY: demo install test test-runtimes lint protos pins bench
 
