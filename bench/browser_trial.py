@@ -64,7 +64,7 @@ async def main(url, rounds):
         async with local.services(store) as client:
             await recorded(url, client, store, "echo []")
             sides = {
-                "bare, same flags": partial(bare, url, plain_flags(find_chromium())),
+                "bare, same flags": partial(bare, url, plain_flags(find_chromium().version)),
                 "bare, stock flags": partial(bare, url, ["--headless", "--window-size=1920,1080"]),
                 "clawjury": partial(recorded, url, client, store),
             }

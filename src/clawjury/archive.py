@@ -9,6 +9,7 @@ import tarfile
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import filterfalse
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -22,6 +23,7 @@ _MAX_PATH_BYTES = 4000
 LIMITS = f"{MAX_BYTES >> 20} MB, {MAX_MEMBERS} files or {MAX_DEPTH} levels of folders"
 # Evidence: the workspace as the agent found it, and as it left it.
 SEEDED_WORKSPACE, FINAL_WORKSPACE = "seeded.tar", "workspace.tar"
+CUT = "The workspace passed a limit, and only part of it was kept."
 LINKS_LEFT_OUT = "Links that lead out of the workspace were left out when it was graded."
 
 
@@ -31,8 +33,11 @@ def is_relative_name(name: str) -> bool:
     return 0 < len(path.parts) <= MAX_DEPTH and not (path.is_absolute() or ".." in path.parts or "\0" in name)
 
 
-def pack(files: Mapping[str, Path | bytes]) -> bytes:
-    """Pack a task's files under the given names. Equal contents give equal bytes on any machine."""
+def pack(files: Mapping[str, Path | bytes], mode: int = 0o644) -> bytes:
+    """Pack a task's files under the given names. Equal contents give equal bytes on any machine.
+
+    `mode` is that of the files that are given as bytes.
+    """
     if (
         sum(len(file) if isinstance(file, bytes) else file.stat().st_size for file in files.values())
         > MAX_BYTES
@@ -42,20 +47,27 @@ def pack(files: Mapping[str, Path | bytes]) -> bytes:
     with tarfile.open(fileobj=packed, mode="w") as tar:
         for name, file in sorted(files.items()):
             if isinstance(file, bytes):
-                _add_file(tar, name, file, 0)
+                _add_file(tar, name, file, mode)
             elif file.is_dir():
                 _add_folder(tar, name)
             else:
-                _add_file(tar, name, file.read_bytes(), file.stat().st_mode)
+                _add_file(tar, name, file.read_bytes(), _plain_mode(file.stat().st_mode))
     return packed.getvalue()
 
 
 def pack_workspace(
-    folder: Path, out: IO[bytes], mask: Callable[[bytes], bytes] = bytes, *, unlock: bool = True
+    folder: Path,
+    out: IO[bytes],
+    mask: Callable[[bytes], bytes] = bytes,
+    *,
+    unlock: bool = True,
+    exact: bool = False,
+    skip: Callable[[Path], bool] | None = None,
 ) -> bool:
     """Pack what a finished agent left, following no link and opening no pipe. False if a limit cut it.
 
-    With `unlock`, what the agent made unreadable is made readable first.
+    With `unlock`, what the agent made unreadable is made readable first. With `exact`, files keep their
+    modes and times. What `skip` is true for is left out.
     """
     room, members, whole = MAX_BYTES, 0, True
     pending = [(folder, 1)]
@@ -64,7 +76,7 @@ def pack_workspace(
             parent, depth = pending.pop()
             if unlock:
                 parent.chmod(0o700)
-            for path in sorted(parent.iterdir()):
+            for path in sorted(filterfalse(skip, parent.iterdir()) if skip else parent.iterdir()):
                 if (members := members + 1) > MAX_MEMBERS:
                     return False
                 name = os.fsdecode(mask(bytes(path.relative_to(folder))))
@@ -84,7 +96,12 @@ def pack_workspace(
                     room -= status.st_size
                     if unlock and not status.st_mode & stat.S_IRUSR:
                         path.chmod(status.st_mode | stat.S_IRUSR)
-                    _add_file(tar, name, mask(path.read_bytes()), status.st_mode)
+                    kept = (
+                        (status.st_mode & 0o777, int(status.st_mtime))
+                        if exact
+                        else (_plain_mode(status.st_mode), 0)
+                    )
+                    _add_file(tar, name, mask(path.read_bytes()), *kept)
     return whole
 
 
@@ -110,7 +127,7 @@ def unpack_zip(archive: IO[bytes], folder: Path, is_wanted: Callable[[str], bool
         packed.extractall(folder, members)
 
 
-def restore_workspace(archive: IO[bytes], folder: Path) -> list[str]:
+def restore_workspace(archive: IO[bytes], folder: Path, *, exact: bool = False) -> list[str]:
     """Unpack what `pack_workspace` wrote. Links that lead out of the workspace are left out, and returned."""
     links, left_out = {}, []
     folder.mkdir(exist_ok=True)
@@ -118,6 +135,9 @@ def restore_workspace(archive: IO[bytes], folder: Path) -> list[str]:
         for member in members:
             if not member.issym():
                 _extract(tar, member, folder)
+                if exact and member.isfile():
+                    (folder / member.name).chmod(member.mode & 0o777 | stat.S_IRUSR)
+                    os.utime(folder / member.name, (member.mtime,) * 2)
                 continue
             parent = posixpath.dirname(f"{WORKSPACE}/{member.name}")
             target = PurePosixPath(posixpath.normpath(posixpath.join(parent, member.linkname)))
@@ -179,9 +199,9 @@ def _add_folder(tar: tarfile.TarFile, name: str) -> None:
     tar.addfile(member)
 
 
-def _add_file(tar: tarfile.TarFile, name: str, data: bytes, mode: int) -> None:
+def _add_file(tar: tarfile.TarFile, name: str, data: bytes, mode: int, mtime: int = 0) -> None:
     member = tarfile.TarInfo(name)
-    member.size, member.mode = len(data), _plain_mode(mode)
+    member.size, member.mode, member.mtime = len(data), mode, mtime
     tar.addfile(member, io.BytesIO(data))
 
 

@@ -35,8 +35,10 @@ class Finding:
     fix: str | None = None
 
 
-async def examine(*, browser: bool = True, thorough: bool = False) -> list[Finding]:
+async def examine(backend: str = LOCAL, *, browser: bool = True, thorough: bool = False) -> list[Finding]:
     """With `thorough`, Chromium and the runner are started too, which takes a second."""
+    if backend != LOCAL:
+        return [await _containers(backend, browser), _key()]
     findings = [await _sandbox(), _key()]
     if thorough and findings[0].ok:
         findings.append(await _runner())
@@ -46,7 +48,7 @@ async def examine(*, browser: bool = True, thorough: bool = False) -> list[Findi
 
 
 async def require(backend: str = LOCAL, *, browser: bool) -> None:
-    if faults := [finding for finding in await examine(browser=browser) if not finding.ok]:
+    if faults := [finding for finding in await examine(backend, browser=browser) if not finding.ok]:
         raise MachineError("\n".join(f"{fault.detail}\nFix: {fault.fix}" for fault in faults))
 
 
@@ -83,7 +85,7 @@ def _family() -> list[str]:
 
 async def _sandbox() -> Finding:
     if sys.platform != "linux":
-        return Finding("sandbox", False, "the sandbox needs Linux", "run clawjury in a Linux VM or in WSL 2")
+        return Finding("sandbox", False, "the sandbox needs Linux", "start Docker, and give --backend docker")
     if not (bwrap := shutil.which("bwrap")):
         return Finding(
             "sandbox", False, "bubblewrap is not installed", install_command("bubblewrap", _family())
@@ -93,6 +95,19 @@ async def _sandbox() -> Finding:
     except MachineError as error:
         return Finding("sandbox", False, str(error), namespace_fix(bwrap))
     return Finding("sandbox", True, bwrap)
+
+
+async def _containers(backend: str, browser: bool) -> Finding:
+    from clawjury.containers import fleet
+
+    try:
+        async with fleet.opened(backend) as boxes:
+            for part in ("service", "agent", *["browser"] * browser):
+                await boxes.engine.check_image(boxes.settings.image(part))
+    except MachineError as error:
+        detail, _, fix = str(error).partition("\nFix: ")
+        return Finding(backend, False, detail, fix or "see docs/deploying.md")
+    return Finding(backend, True, boxes.settings.image("*"))
 
 
 async def _runner() -> Finding:

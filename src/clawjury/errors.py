@@ -3,6 +3,7 @@
 ClawjuryError
 ├── InputError      a task, option or file that the user gave cannot be used
 ├── MachineError    this machine lacks something, or a service or sandbox did not start
+│   └── BoxLost     a container did not start, or was taken away
 ├── ModelError      a model that clawjury itself asks gave no usable answer
 └── EvidenceError   a seal or a receipt does not hold
 """
@@ -18,6 +19,10 @@ class InputError(ClawjuryError):
 
 class MachineError(ClawjuryError):
     """This machine lacks something, or a service or sandbox did not start."""
+
+
+class BoxLost(MachineError):
+    """A container did not start, or was taken away."""
 
 
 class ModelError(ClawjuryError):

@@ -1,9 +1,13 @@
 """Copies bytes both ways between two connections."""
 
 import asyncio
-from contextlib import suppress
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 
 Connection = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+# To one port. An agent must not use up the descriptors that every trial shares.
+MAX_CONNECTIONS = 64
 
 
 async def relay(one: Connection, other: Connection) -> None:
@@ -23,3 +27,27 @@ async def relay(one: Connection, other: Connection) -> None:
         one[1].transport.abort()
         other[1].transport.abort()
         raise
+
+
+@asynccontextmanager
+async def forwarding(listener: socket.socket, path: str) -> AsyncIterator[None]:
+    """Lead the connections that a sandbox's listener accepts to a unix socket."""
+    connections: set[asyncio.Task[None]] = set()
+
+    async def forward(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with suppress(OSError):
+            if len(connections) <= MAX_CONNECTIONS:
+                await relay((reader, writer), await asyncio.open_unix_connection(path))
+        writer.close()
+
+    def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        connections.add(task := asyncio.create_task(forward(reader, writer)))
+        task.add_done_callback(connections.discard)
+
+    server = await asyncio.start_server(accept, sock=listener.dup())
+    try:
+        yield
+    finally:
+        server.close()
+        for task in connections:
+            task.cancel()

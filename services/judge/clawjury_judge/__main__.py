@@ -1,6 +1,6 @@
 import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 import grpc
 
@@ -11,16 +11,25 @@ from clawjury.spec import BACKENDS, LOCAL
 from clawjury.v1.judge_service_pb2_grpc import add_JudgeServiceServicer_to_server
 from clawjury_judge.servicer import Judge
 
+parser = service.argument_parser("judge")
+parser.add_argument("--backend", choices=BACKENDS, default=LOCAL, help="where verifiers run")
+options = parser.parse_args()
+
+
+def _runner() -> AbstractAsyncContextManager[Runner]:
+    if options.backend == LOCAL:
+        return Runner()
+    from clawjury.containers import runner
+
+    return runner.opened(options.backend)
+
 
 @asynccontextmanager
 async def setup(server: grpc.aio.Server) -> AsyncIterator[None]:
-    async with Runner() as runner:
+    async with _runner() as runner:
         judge = Judge(keys.signing_key(), ReceiptKeys(keys.receipt_key()), runner)
         add_JudgeServiceServicer_to_server(judge, server)
         yield
 
 
-if __name__ == "__main__":
-    parser = service.argument_parser("judge")
-    parser.add_argument("--backend", choices=BACKENDS, default=LOCAL, help="where verifiers run")
-    sys.exit(service.run("judge", "JudgeService", setup, parser.parse_args()))
+sys.exit(service.run("judge", "JudgeService", setup, options))

@@ -7,7 +7,6 @@ import platformdirs
 
 from clawjury import __version__, archive
 from clawjury.digests import digest_of
-from clawjury.runner import environments
 from clawjury_judge.case import Case
 
 
@@ -25,6 +24,6 @@ def remember(case: Case, score: float) -> None:
 
 def _file(case: Case) -> Path:
     """Named by all that the score depends on."""
-    python = environments.prepare(case.task.environment).python
+    python = case.runner.prepare(case.task.environment)
     key = f"{__version__} {python} {case.task.workspace.code_digest} {case.digest(archive.SEEDED_WORKSPACE)}"
     return platformdirs.user_cache_path("clawjury") / "untouched" / digest_of(key.encode())

@@ -1,8 +1,9 @@
 """An agent's turn, in the sandbox or in an external harness, until something ends it."""
 
 import asyncio
+import os
 import re
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack
 
 from clawjury import protojson, telemetry, traces
@@ -26,32 +27,36 @@ _AGENTS_OWN = (Cause.CAUSE_AGENT_EXITED, Cause.CAUSE_AGENT_IDLE, Cause.CAUSE_TIM
 
 
 def assign(trial: Trial, cdp_url: str = "") -> Assignment:
-    spec = trial.job.spec
     return Assignment(
         trial=trial.manifest.trial,
         kind=kind_number(trial.task),
         instruction=trial.task.instruction,
-        time_limit=spec.time_limit if spec.HasField("time_limit") else trial.task.time_limit,
+        time_limit=trial.time_limit,
         cdp_url=cdp_url,
     )
 
 
 async def run_agent(
-    trial: Trial, assignment: Assignment, sockets: Mapping[int, str], *other_endings: Awaitable[Ending]
+    trial: Trial,
+    assignment: Assignment,
+    sockets: Mapping[int, str],
+    *other_endings: Callable[[], Awaitable[Ending]],
 ) -> None:
     """Sets the trial's stop reason. `sockets` say where the agent's loopback ports lead."""
-    endings: list[asyncio.Future[Ending]] = [asyncio.ensure_future(ending) for ending in other_endings]
+    calls, fault = None, None
     try:
         with telemetry.span("agent"):
-            calls = await _take_turn(trial, assignment, dict(sockets), endings)
+            async with AsyncExitStack() as opened:
+                if model := trial.job.model:
+                    calls = await opened.enter_async_context(model.admitting(trial, assignment))
+                    sockets = {**sockets, model_access.PORT: model.socket}
+                await _take_turn(trial, assignment, sockets, calls, other_endings)
     except MachineError as error:
-        trial.stop(Cause.CAUSE_AGENT_START_FAILED, str(error))
-        return
-    finally:
-        for ending in endings:
-            ending.cancel()
+        trial.fail(Cause.CAUSE_AGENT_START_FAILED, fault := error)
     if calls:
         _account_for(trial, calls)
+    if fault:
+        return
     if trial.lease:
         _keep_reported_trace(trial, external_agent.reported_trace(trial.lease))
     elif trial.manifest.stop_reason != Cause.CAUSE_INTERRUPTED:
@@ -62,7 +67,7 @@ def failed_to_start(trial: Trial) -> Ending | None:
     """For a trial whose agent did no work: whether that is because its command could not be run."""
     if trial.lease or not trial.manifest.agent_exit_code or trial.manifest.usage.calls:
         return None
-    if found := _CODE_NOT_FOUND.search(_log(trial)[-2000:]):
+    if found := _CODE_NOT_FOUND.search(_log(trial)):
         complaint = found[0].strip()[:300]
     elif trial.manifest.agent_exit_code in _NOT_STARTED:
         complaint = _last_words(trial) or "the command was not found"
@@ -73,8 +78,12 @@ def failed_to_start(trial: Trial) -> Ending | None:
 
 
 async def _take_turn(
-    trial: Trial, assignment: Assignment, sockets: dict[int, str], endings: list[asyncio.Future[Ending]]
-) -> TrialCalls | None:
+    trial: Trial,
+    assignment: Assignment,
+    sockets: Mapping[int, str],
+    calls: TrialCalls | None,
+    other_endings: Iterable[Callable[[], Awaitable[Ending]]],
+) -> None:
     async def cancelled() -> Ending:
         await trial.job.cancelled.wait()
         return Ending(Cause.CAUSE_INTERRUPTED, "the job was cancelled")
@@ -95,21 +104,20 @@ async def _take_turn(
             granted += more
         return Ending(Cause.CAUSE_TIME_LIMIT_EXCEEDED, f"the limit is {limit:g} s")
 
-    async with AsyncExitStack() as opened:
-        calls = None
-        if model := trial.job.model:
-            calls = await opened.enter_async_context(model.admitting(trial, assignment))
-            sockets[model_access.PORT] = model.socket
-            endings.append(asyncio.create_task(model_access.ending_of(calls)))
-        if trial.lease:
-            working = external_agent.working(trial, trial.lease, assignment, sockets)
-        else:
-            working = sandboxed_agent.working(trial, assignment, sockets)
-        own_ending = await opened.enter_async_context(working)
-        endings += [asyncio.create_task(cancelled()), asyncio.create_task(overrun())]
-        await asyncio.wait([*endings, own_ending], return_when=asyncio.FIRST_COMPLETED)
-        trial.stop(*next(ending.result() for ending in (*endings, own_ending) if ending.done()))
-    return calls
+    if trial.lease:
+        working = external_agent.working(trial, trial.lease, assignment, sockets)
+    else:
+        working = sandboxed_agent.working(trial, assignment, sockets)
+    # The clocks start only now: a container may have waited long for a machine.
+    async with working as own_ending:
+        waits = [*(ending() for ending in other_endings), *([model_access.ending_of(calls)] if calls else [])]
+        endings = [asyncio.ensure_future(wait) for wait in (*waits, cancelled(), overrun())]
+        try:
+            await asyncio.wait([*endings, own_ending], return_when=asyncio.FIRST_COMPLETED)
+            trial.stop(*next(ending.result() for ending in (*endings, own_ending) if ending.done()))
+        finally:
+            for ending in endings:
+                ending.cancel()
 
 
 def _account_for(trial: Trial, calls: TrialCalls) -> None:
@@ -134,7 +142,10 @@ def _keep_reported_trace(trial: Trial, trace: traces.Trace | None) -> None:
 
 
 def _log(trial: Trial) -> str:
-    return (trial.folder.data / sandboxed_agent.AGENT_LOG).read_text(errors="replace")
+    """Its end."""
+    with (trial.folder.data / sandboxed_agent.AGENT_LOG).open("rb") as log:
+        log.seek(max(0, log.seek(0, os.SEEK_END) - 2000))
+        return log.read().decode(errors="replace")
 
 
 def _last_words(trial: Trial) -> str:

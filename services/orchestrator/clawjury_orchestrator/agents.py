@@ -4,9 +4,10 @@ import importlib.util
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
-from clawjury import __version__, runtimes
+from clawjury import __version__
 from clawjury.errors import InputError
 from clawjury.runtimes import Installed, Launch, Recipe, Setting
 from clawjury.sandbox import WORKSPACE
@@ -24,18 +25,13 @@ _MODULES = {BASIC: "clawjury.agents.basic", RANDOM: "clawjury.agents.random_agen
 class Agent:
     spec: AgentSpec
     runtime: tuple[Recipe, Installed] | None
+    python: Path | None = None  # clawjury's own, if the agent runs in an image.
 
-    @classmethod
-    def install(cls, spec: AgentSpec) -> "Agent":
-        """Blocks while a runtime is installed."""
-        if not (recipe := runtimes.find(spec.name)):
-            return cls(spec, None)
-        installed = runtimes.install(recipe)
-        if spec.digest not in ("", installed.digest):
+    def __post_init__(self) -> None:
+        if self.runtime and self.spec.digest not in ("", self.digest):
             raise InputError(
-                f"the installed {recipe.name} is not the one that the job declares: start a new job"
+                f"the installed {self.name} is not the one that the job declares: start a new job"
             )
-        return cls(spec, (recipe, installed))
 
     @property
     def name(self) -> str:
@@ -60,7 +56,7 @@ class Agent:
         """Whether clawjury starts it, so that a failure to reach the model at all is clawjury's."""
         return bool(self.runtime) or self.spec.name == BASIC
 
-    @property
+    @cached_property
     def mounts(self) -> list[Path]:
         own = list(self.runtime[1].mounts) if self.runtime else []
         if self.spec.name in (ORACLE, *_MODULES):
@@ -90,6 +86,8 @@ class Agent:
         program = (
             [f"{SOLUTION}/solve.py"] if self.spec.name == ORACLE else ["-P", "-m", _MODULES[self.spec.name]]
         )
+        if self.python:
+            return Launch([str(self.python), *program])
         # A virtual environment finds its own packages, and PYTHONPATH would leak into the agent's commands.
         outside = [str(folder) for folder in self._packages() if sys.prefix == sys.base_prefix]
         return Launch([sys.executable, *program], {"PYTHONPATH": ":".join(outside)} if outside else {})

@@ -7,19 +7,20 @@ from contextlib import AsyncExitStack, suppress
 
 import grpc
 
-from clawjury import accounts, protojson, rpc, telemetry
+from clawjury import accounts, protojson, telemetry
 from clawjury.accounts import browsers
 from clawjury.causes import Policy, policy_of
 from clawjury.errors import MachineError
 from clawjury.matching import Matcher
 from clawjury.receipts import RECEIPT
-from clawjury.sandbox import WORKSPACE
+from clawjury.spec import LOCAL
 from clawjury.v1 import recorder_service_pb2 as pb
 from clawjury.v1.agent_service_pb2 import Assignment
 from clawjury.v1.recorder_service_pb2_grpc import RecorderServiceStub
 from clawjury.v1.trial_pb2 import Cause
 from clawjury_orchestrator import user_files
 from clawjury_orchestrator.agent_run import assign, failed_to_start, run_agent
+from clawjury_orchestrator.backends import Recorder
 from clawjury_orchestrator.endings import Ending
 from clawjury_orchestrator.store import RUN_META
 from clawjury_orchestrator.trial_context import Trial
@@ -40,7 +41,7 @@ async def run(trial: Trial) -> None:
     start, browser = _start_command(trial), {}
     assignment = assign(trial, f"http://127.0.0.1:{CDP_PORT}/{start.token}".rstrip("/"))
     assignment.instruction += await asyncio.to_thread(user_files.add, trial.workspace, start.mail_address)
-    shared, fault = {WORKSPACE: trial.workspace, "/tmp": trial.tmp}, Cause.CAUSE_BROWSER_FAILED
+    fault = Cause.CAUSE_BROWSER_FAILED
     try:
         async with AsyncExitStack() as opened:
             if provider := trial.job.spec.hosted_browser:
@@ -52,15 +53,13 @@ async def run(trial: Trial) -> None:
                     accounts.secrets_in_url(start.browser_url) if provider == "cdp" else [start.browser_url]
                 )
             fault = Cause.CAUSE_RECORDER_FAILED
-            recorder = await opened.enter_async_context(
-                trial.job.backend.recorder(trial.scratch, shared, trial.job.mounts, trial.job.view.covered)
-            )
-            channel = await opened.enter_async_context(rpc.connect(recorder.address))
-            recording = _Recording(trial, RecorderServiceStub(channel).Record())
-            await recording.run(start, assignment, recorder.cdp_socket)
+            recording = _Recording(trial, await opened.enter_async_context(trial.job.backend.recorder(trial)))
+            await recording.run(start, assignment)
             browser["browser"] = recording.browser_version
+            if trial.job.backend.name != LOCAL:
+                telemetry.pass_on("recorder", trial.folder.data / telemetry.SPANS)
     except MachineError as error:
-        trial.stop(fault, str(error))
+        trial.fail(fault, error)
     _describe(trial, assignment.instruction, browser, asyncio.get_running_loop().time() - began)
 
 
@@ -84,17 +83,17 @@ def _start_command(trial: Trial) -> pb.StartRecording:
 
 
 class _Recording:
-    def __init__(
-        self, trial: Trial, call: grpc.aio.StreamStreamCall[pb.RecordRequest, pb.RecordResponse]
-    ) -> None:
-        self._trial, self._call = trial, call
+    def __init__(self, trial: Trial, recorder: Recorder) -> None:
+        self._trial, self._recorder = trial, recorder
+        self._call = RecorderServiceStub(recorder.channel).Record()
+        self._sending = asyncio.Lock()
         self.browser_version = ""
         self._is_ready = asyncio.Event()
         self._acted = asyncio.Event()
         self._halt: asyncio.Future[Ending] = asyncio.get_running_loop().create_future()
         self._done: pb.RecorderDone | None = None
 
-    async def run(self, start: pb.StartRecording, assignment: Assignment, cdp_socket: str) -> None:
+    async def run(self, start: pb.StartRecording, assignment: Assignment) -> None:
         trial = self._trial
         await self._send(pb.RecordRequest(start=start))
         receiving = asyncio.create_task(self._receive())
@@ -102,7 +101,11 @@ class _Recording:
             await asyncio.wait_for(self._is_ready.wait(), _START_SECONDS)
             if not self._halt.done():
                 await run_agent(
-                    trial, assignment, {CDP_PORT: cdp_socket}, asyncio.shield(self._halt), self._idle()
+                    trial,
+                    assignment,
+                    {CDP_PORT: self._recorder.cdp_socket},
+                    lambda: asyncio.shield(self._halt),
+                    self._idle,
                 )
             async with asyncio.timeout(_STOP_SECONDS):
                 settle = trial.manifest.stop_reason == Cause.CAUSE_AGENT_EXITED
@@ -117,7 +120,8 @@ class _Recording:
     async def _send(self, request: pb.RecordRequest) -> None:
         # `_receive` learns why the call is over.
         with suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
-            await self._call.write(request)
+            async with self._sending:
+                await self._call.write(request)
 
     async def _receive(self) -> None:
         try:
@@ -130,6 +134,9 @@ class _Recording:
                         self._trial.folder.append(event.evidence.name, event.evidence.data)
                         if event.evidence.name == "actions.jsonl":
                             self._acted.set()
+                    case "carry" if self._recorder.carry:
+                        await self._recorder.carry(event.carry)
+                        await self._send(pb.RecordRequest(carried=pb.Carried()))
                     case "halt":
                         self._on_halt(Ending(event.halt.cause, event.halt.detail))
                     case "done":

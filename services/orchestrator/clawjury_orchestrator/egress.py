@@ -1,4 +1,4 @@
-"""An agent's way to the hosts of `--agent-allow-host`, and to no other: an HTTP proxy, and plain ports."""
+"""A sandbox's way to the hosts that its job names, and to no other: an HTTP proxy, and plain ports."""
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
@@ -27,13 +27,24 @@ VARIABLES = {
 @asynccontextmanager
 async def serving(allowed: Sequence[Host], folder: Path) -> AsyncIterator[dict[int, str]]:
     """Yields the unix socket behind each of the sandbox's ports. A server on loopback keeps its port."""
-    handlers = {host.port: partial(_pass_on, host) for host in allowed if host.is_loopback and host.port}
-    handlers[PROXY_PORT] = partial(_proxy, allowed)
+    local = {
+        host.port: host for host in allowed if host.is_loopback and host.port and host.port != PROXY_PORT
+    }
+    sockets = {port: str(folder / f"port-{port}") for port in (*local, PROXY_PORT)}
     async with AsyncExitStack() as opened:
-        sockets = {port: str(folder / f"port-{port}") for port in handlers}
-        for port, handler in handlers.items():
-            opened.callback((await asyncio.start_unix_server(handler, sockets[port])).close)
+        await opened.enter_async_context(proxying(allowed, sockets[PROXY_PORT]))
+        for port, host in local.items():
+            opened.callback((await asyncio.start_unix_server(partial(_pass_on, host), sockets[port])).close)
         yield sockets
+
+
+@asynccontextmanager
+async def proxying(allowed: Sequence[Host], path: str) -> AsyncIterator[None]:
+    server = await asyncio.start_unix_server(partial(_proxy, allowed), path)
+    try:
+        yield
+    finally:
+        server.close()
 
 
 async def _pass_on(host: Host, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

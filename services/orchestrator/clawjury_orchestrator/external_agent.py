@@ -9,10 +9,10 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
 from clawjury import archive, traces
+from clawjury.relay import forwarding
 from clawjury.spec import HUMAN
 from clawjury.v1 import agent_service_pb2 as pb
 from clawjury.v1.trial_pb2 import Cause
-from clawjury_orchestrator.backends.local import forwarding
 from clawjury_orchestrator.endings import Ending
 from clawjury_orchestrator.lease import Lease
 from clawjury_orchestrator.trial_context import Trial

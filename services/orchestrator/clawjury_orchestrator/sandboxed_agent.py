@@ -2,23 +2,20 @@
 
 import asyncio
 import json
-import os
 from collections.abc import AsyncIterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
-from clawjury import agent_setup, protojson, traces
+from clawjury import protojson, traces
 from clawjury.errors import MachineError
 from clawjury.network import Host
-from clawjury.runner import environments
 from clawjury.runtimes import Launch, Setting
-from clawjury.sandbox import WORKSPACE, WORKSPACE_VARIABLES, Sandbox
-from clawjury.sandbox.output import read_ends
-from clawjury.spec import ORACLE
+from clawjury.sandbox import WORKSPACE, WORKSPACE_VARIABLES
 from clawjury.v1.agent_service_pb2 import Assignment
 from clawjury.v1.trial_pb2 import Cause
 from clawjury_orchestrator import agents, egress
-from clawjury_orchestrator.backends.local import forwarding
+from clawjury_orchestrator.backends import Turn
 from clawjury_orchestrator.endings import Ending
 from clawjury_orchestrator.trial_context import Trial
 
@@ -41,14 +38,11 @@ async def working(
             trial.manifest.caveats.append(
                 f"The agent could reach {', '.join(allowed)} unguarded and unrecorded."
             )
-        confined = await _sandbox(trial, assignment, launch, trial.tmp, list(sockets)).start()
-        opened.push_async_callback(confined.close)
-        output = asyncio.create_task(read_ends(confined.output, MAX_LOG_BYTES))
-        for port, path in sockets.items():
-            await opened.enter_async_context(forwarding(confined.listeners[port], path))
+        turn = _turn(trial, assignment, launch, trial.tmp, sockets, MAX_LOG_BYTES)
+        running = await opened.enter_async_context(trial.job.backend.agent(trial, turn))
 
         async def exited() -> Ending:
-            trial.manifest.agent_exit_code = status = await confined.wait()
+            trial.manifest.agent_exit_code = status = await running.exit_status()
             return Ending(Cause.CAUSE_AGENT_EXITED, f"exit status {status}" if status else "")
 
         own_ending = asyncio.create_task(exited())
@@ -56,8 +50,7 @@ async def working(
             yield own_ending
         finally:
             own_ending.cancel()
-            confined.kill()
-    trial.folder.append(AGENT_LOG, await asyncio.to_thread(trial.job.masker.data, await output))
+    trial.folder.append(AGENT_LOG, await asyncio.to_thread(trial.job.masker.data, running.output))
 
 
 async def probe(trial: Trial, assignment: Assignment) -> None:
@@ -66,17 +59,15 @@ async def probe(trial: Trial, assignment: Assignment) -> None:
         return
     # A /tmp of its own, since the agent may have left links where the sandbox puts its mounts.
     (tmp := trial.scratch / "probe-tmp").mkdir()
-    confined = await _sandbox(trial, assignment, launch, tmp, []).start()
-    output = b""
+    turn = _turn(trial, assignment, launch, tmp, {}, traces.MAX_BYTES // 2)
+    async with trial.job.backend.agent(trial, turn) as running:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(running.exit_status(), _PROBE_SECONDS)
     try:
-        output = await asyncio.wait_for(read_ends(confined.output, traces.MAX_BYTES // 2), _PROBE_SECONDS)
-        state = dict(json.loads(output))
-    except (TimeoutError, ValueError, TypeError, RecursionError) as error:
-        raise MachineError(
-            f"the runtime's state could not be probed: {output[-300:].decode(errors='replace')}"
-        ) from error
-    finally:
-        await confined.close()
+        state = dict(json.loads(running.output))
+    except (ValueError, TypeError, RecursionError) as error:
+        said = running.output[-300:].decode(errors="replace")
+        raise MachineError(f"the runtime's state could not be probed: {said}") from error
     trace = traces.parse((trial.folder.data / traces.TRACE).read_bytes())
     trace.audit_state |= trial.job.masker.value(state)
     trial.folder.replace(traces.TRACE, trace.dumps())
@@ -116,21 +107,15 @@ def _variables(trial: Trial, assignment: Assignment) -> dict[str, str]:
     return variables | (egress.VARIABLES if trial.job.spec.agent.allowed_hosts else {})
 
 
-def _sandbox(trial: Trial, assignment: Assignment, launch: Launch, tmp: Path, ports: list[int]) -> Sandbox:
-    spec, view = trial.job.spec, trial.job.view
-    environment = {"PATH": view.search_path}
-    if not trial.task.HasField("browser"):
-        python = environments.prepare(trial.task.environment)
-        view = trial.job.view_with(python.prefix)
-        # A Python that the user mounted comes before the task's.
-        mounted = [
-            name for name in os.get_exec_path() if any(map(Path(name).is_relative_to, spec.agent.mounts))
-        ]
-        first = [] if spec.agent.name == ORACLE else mounted
-        environment |= environments.VARIABLES | WORKSPACE_VARIABLES
-        environment["PATH"] = os.pathsep.join([*first, str(python.python.parent), view.search_path])
-    if spec.agent.setup_folder:
-        environment |= agent_setup.variables(Path(spec.agent.setup_folder), environment["PATH"])
+def _turn(
+    trial: Trial,
+    assignment: Assignment,
+    launch: Launch,
+    tmp: Path,
+    sockets: Mapping[int, str],
+    output_bytes: int,
+) -> Turn:
+    spec, environment = trial.job.spec, {} if trial.task.HasField("browser") else dict(WORKSPACE_VARIABLES)
     environment |= {**spec.agent.environment, **{name: trial.job.secrets[name] for name in spec.secret_names}}
     writable = {WORKSPACE: trial.workspace, "/tmp": tmp}
     if (solution := trial.scratch / "solution").exists():
@@ -138,11 +123,6 @@ def _sandbox(trial: Trial, assignment: Assignment, launch: Launch, tmp: Path, po
     if launch.state:
         writable[launch.state] = trial.scratch / "state"
         writable[launch.state].mkdir(exist_ok=True)
-    return Sandbox(
-        launch.command,
-        view,
-        {**environment, **_variables(trial, assignment), **launch.environment},
-        writable=writable,
-        files={_INSTRUCTION: assignment.instruction.encode(), **launch.files},
-        ports=ports,
-    )
+    environment |= {**_variables(trial, assignment), **launch.environment}
+    files = {_INSTRUCTION: assignment.instruction.encode(), **launch.files}
+    return Turn(replace(launch, environment=environment, files=files), writable, sockets, output_bytes)

@@ -32,7 +32,7 @@ async def run_trial(job: JobContext, trial_id: TrialId, lease: Lease | None) -> 
             try:
                 await _run(trial)
             except (ClawjuryError, OSError) as error:
-                trial.stop(Cause.CAUSE_PLATFORM_FAILED, str(error))
+                trial.fail(Cause.CAUSE_PLATFORM_FAILED, error)
             except Exception as error:  # noqa: BLE001
                 # One trial's fault, even a bug of ours, must not cost the others.
                 _log.exception("trial of %s failed", task.id)

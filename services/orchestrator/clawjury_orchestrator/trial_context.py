@@ -1,15 +1,18 @@
 """What a running trial has to hand."""
 
 import asyncio
+import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from clawjury import accounts, archive, jobs
+from google.protobuf.duration_pb2 import Duration
+
+from clawjury import accounts, archive, jobs, keys
+from clawjury.errors import BoxLost
 from clawjury.masking import Masker
 from clawjury.runner import Runner
-from clawjury.sandbox import View
 from clawjury.v1.job_pb2 import Credentials, JobSpec
 from clawjury.v1.task_pb2 import Task
 from clawjury.v1.trial_pb2 import Cause, Manifest
@@ -20,7 +23,7 @@ from clawjury_orchestrator.model_access import ModelAccess
 from clawjury_orchestrator.store import StoredJob, TrialFolder
 
 
-@dataclass
+@dataclass(eq=False)
 class JobContext:
     stored: StoredJob
     backend: Backend
@@ -29,7 +32,6 @@ class JobContext:
     credentials: Credentials
     cancelled: asyncio.Event
     model: ModelAccess | None = None
-    _views: dict[tuple[Path, ...], View] = field(default_factory=dict)
 
     @property
     def spec(self) -> JobSpec:
@@ -44,24 +46,15 @@ class JobContext:
         return Masker([*self.secrets.values(), *accounts.secrets_in(self.credentials)])
 
     @cached_property
-    def mounts(self) -> list[Path]:
-        return self.agent.mounts
-
-    @property
-    def view(self) -> View:
-        return self.view_with()
-
-    def view_with(self, *mounts: Path) -> View:
-        if mounts not in self._views:
-            self._views[mounts] = View([*self.mounts, *mounts], self._hidden())
-        return self._views[mounts]
-
-    def _hidden(self) -> list[Path]:
+    def hidden(self) -> set[Path]:
+        """What no agent sees, even below a mount."""
         other_jobs = [plan.parent for plan in self.stored.path.parent.glob(f"*/{jobs.PLAN}")]
         judge = (self.stored.judging() or self.spec.judging).model
         with_keys = (self.spec.model.models_file, judge.models_file, self.spec.storage_state_file)
         named = filter(None, (*self.spec.hidden_paths, *with_keys))
-        return [self.stored.path, *other_jobs, *map(Path, named), *self.backend.hidden]
+        signing = (keys.key_file(), keys.default_key_file().parent)
+        paths = (self.stored.path, *other_jobs, *map(Path, named), *signing)
+        return {Path(os.path.realpath(path)) for path in paths}
 
 
 @dataclass
@@ -81,6 +74,10 @@ class Trial:
     def tmp(self) -> Path:
         return self.scratch / "tmp"
 
+    @property
+    def time_limit(self) -> Duration:
+        return self.job.spec.time_limit if self.job.spec.HasField("time_limit") else self.task.time_limit
+
     def unpack(self, digest: str, folder: Path) -> None:
         """Unpack one of the job's archives."""
         with self.job.stored.input(digest).open("rb") as packed:
@@ -93,6 +90,12 @@ class Trial:
                 self.manifest.caveats.append(
                     f"The workspace passed a limit, and {name} holds only part of it."
                 )
+
+    def fail(self, cause: Cause.ValueType, error: Exception) -> None:
+        """A container may be lost at any step, and is then the cause."""
+        if isinstance(error, BoxLost):
+            cause = Cause.CAUSE_INTERRUPTED if self.job.cancelled.is_set() else Cause.CAUSE_CONTAINER_LOST
+        self.stop(cause, str(error))
 
     def stop(self, cause: Cause.ValueType, detail: str = "") -> None:
         self.manifest.stop_reason = cause

@@ -5,7 +5,7 @@ import asyncio
 from clawjury import archive, telemetry
 from clawjury.digests import digest_of_file
 from clawjury.errors import InputError
-from clawjury.runner import Jail, environments
+from clawjury.runner import Jail
 from clawjury.sandbox import TASK, WORKSPACE, WORKSPACE_VARIABLES
 from clawjury.traces import TRACE
 from clawjury.v1.trial_pb2 import Cause
@@ -17,7 +17,7 @@ _SUBMITTED = "The work was done outside clawjury's sandbox, where the answers ma
 
 
 async def run(trial: Trial) -> None:
-    await asyncio.to_thread(environments.prepare, trial.task.environment)
+    await asyncio.to_thread(trial.job.runner.prepare, trial.task.environment)
     try:
         await _set_up(trial)
     except InputError as error:

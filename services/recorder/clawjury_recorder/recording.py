@@ -2,26 +2,24 @@
 
 import asyncio
 import json
-import tempfile
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 from clawjury import telemetry
 from clawjury.accounts import storage_state
-from clawjury.chromium import find_chromium
 from clawjury.errors import MachineError
-from clawjury.sandbox import View
 from clawjury.v1 import recorder_service_pb2 as pb
 from clawjury.v1.trial_pb2 import Cause, Check
 from clawjury_recorder import browser, hosted, initiators, logins
 from clawjury_recorder.cdp import CdpError
+from clawjury_recorder.courier import Courier
 from clawjury_recorder.evidence import Evidence
 from clawjury_recorder.gateway import Gateway
 from clawjury_recorder.gateway.client import Access
 from clawjury_recorder.guard import Guard, InterceptorError
+from clawjury_recorder.housing import Beside, Housing
 from clawjury_recorder.local_sites import LocalSites
 from clawjury_recorder.proxy import Proxy
 from clawjury_recorder.reachability import Reachability
@@ -40,27 +38,28 @@ _GET_CAVEAT = "The rule guards a GET, so the browser used neither HTTP/2 nor ser
 
 @dataclass(frozen=True)
 class Site:
-    """Where a recorder stands: its neighbours, and the files that its browser shares with the agent."""
+    """Where a recorder stands: its neighbours and its browser."""
 
     interceptor: str
     cdp_address: str
-    shared: Mapping[str, Path]
-    mounts: Sequence[Path]
-    hidden: Sequence[Path]
-    scratch: Path | None
+    housing: Housing
+    detour: str | None  # An HTTP proxy to the hosts that a job names, if they cannot be reached from here.
 
 
 class Recording:
     def __init__(self, start: pb.StartRecording, site: Site) -> None:
         self._start, self._site = start, site
         self.evidence = Evidence(start.secrets, start.credentials)
+        self.courier = Courier(self.evidence) if isinstance(site.housing, Beside) else None
         self._local = LocalSites(start)
         self._local.mailbox.on_failure = partial(self._halt, Cause.CAUSE_PLATFORM_FAILED)
         self._initiators = initiators.Initiators(start.rule.method)
         self._findings: list[Check] = []
         self._reachability = Reachability(start.sites)
         self._proxy = Proxy(
-            Routes(start.network, self._local), self._reachability, checks_sockets=browser.guards_get(start)
+            Routes(start.network, self._local, site.detour),
+            self._reachability,
+            checks_sockets=browser.guards_get(start),
         )
         self._guard = Guard(start, self.evidence, self._proxy, self._halt)
         self._screen = Screen(self.evidence)
@@ -124,12 +123,7 @@ class Recording:
         if start.browser_url:
             pipe = await opened.enter_async_context(hosted.connect(start.browser_url))
         else:
-            chromium = find_chromium()
-            profile = Path(opened.enter_context(tempfile.TemporaryDirectory(dir=self._site.scratch)))
-            view = View([*self._site.mounts, chromium.program.parent], self._site.hidden)
-            pipe, listeners = await opened.enter_async_context(
-                browser.launch(chromium, profile, view, self._site.shared, start)
-            )
+            pipe, listeners = await opened.enter_async_context(browser.launch(self._site.housing, start))
         scope = await Scope.within(pipe) if start.shared_browser else Scope()
         traffic = Traffic(
             pipe,
@@ -147,8 +141,12 @@ class Recording:
             opened.push_async_callback(hosted.close_pages, pipe, scope)
         await logins.restore(pipe, scope, storage_state.parse(start.storage_state))
         await self._guard.attach(pipe, None if listeners else self._local)
-        await Targets(pipe, self.evidence, self._screen, traffic, scope, self._initiators.on_action).attach()
-        return Access(pipe, scope, not listeners, self._screen.follow, self._initiators.on_agent_command)
+        await Targets(
+            pipe, self.evidence, self._screen, traffic, scope, self._initiators.on_action, self.courier
+        ).attach()
+        return Access(
+            pipe, scope, not listeners, self._screen.follow, self._initiators.on_agent_command, self.courier
+        )
 
     async def _name_initiator(self) -> None:
         if self._guard.matched is not None:

@@ -33,21 +33,26 @@ def is_public(text: str) -> bool:
 
 
 class Routes:
-    def __init__(self, policy: NetworkPolicy, local: LocalSites) -> None:
+    def __init__(self, policy: NetworkPolicy, local: LocalSites, detour: str | None = None) -> None:
         self._allowed = [Host.parse(host) for host in policy.allowed_hosts]
         mapped = [(Host.parse(host), Host.parse(target)) for host, target in policy.mapped_hosts.items()]
         # The most exact first.
         self._mapped = sorted(
             mapped, key=lambda pair: ("*" in pair[0].name, not pair[0].port, -len(pair[0].name))
         )
-        self._local = local
+        self._local, self._detour = local, UpstreamProxy(detour) if detour else None
 
     async def open(self, scheme: str, host: Host) -> Route:
         for pattern, target in self._mapped:
             if pattern.covers(host):
-                return Route(await asyncio.open_connection(target.name, target.port))
+                return Route(
+                    await (self._detour.tunnel(target) if self._detour else asyncio.open_connection(*target))
+                )
         if self._local.serves(host):
             return Route(await self._local.connect())
+        is_allowed = any(pattern.covers(host) for pattern in self._allowed)
+        if is_allowed and self._detour:
+            return Route(await self._detour.tunnel(host))
         upstream = UpstreamProxy.for_host(scheme, host)
         addresses: list[str] = []
         if upstream:
@@ -57,7 +62,7 @@ class Routes:
         else:
             addresses = await _resolve(host)
         is_private = not all(map(is_public, addresses))
-        if is_private and not any(pattern.covers(host) for pattern in self._allowed):
+        if is_private and not is_allowed:
             raise Unreachable(f"it is not a public address; `--allow-host {host}` would admit it")
         if upstream and not any(ipaddress.ip_address(address).is_loopback for address in addresses):
             if scheme == "http":

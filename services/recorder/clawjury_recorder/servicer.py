@@ -36,7 +36,11 @@ class Recorder(RecorderServiceServicer):
             await context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "this recorder's browser is in use")
 
         async def told_to_stop() -> StopRecording:
-            return (await anext(requests, RecordRequest())).stop
+            while (request := await anext(requests, RecordRequest())).HasField(
+                "carried"
+            ) and recording.courier:
+                recording.courier.on_carried()
+            return request.stop
 
         recording = Recording(first.start, self._site)
         running = self._running = asyncio.create_task(recording.run(told_to_stop))

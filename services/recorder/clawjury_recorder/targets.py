@@ -9,9 +9,10 @@ from functools import partial
 from pathlib import Path
 
 from clawjury_recorder import entries
-from clawjury_recorder.browser import EXTENSION
 from clawjury_recorder.cdp import Message, Pipe
+from clawjury_recorder.courier import Courier, ends_a_download
 from clawjury_recorder.evidence import Evidence
+from clawjury_recorder.housing import EXTENSION
 from clawjury_recorder.scope import Scope
 from clawjury_recorder.screen import Screen
 from clawjury_recorder.traffic import Traffic
@@ -30,8 +31,9 @@ class Targets:
         traffic: Traffic,
         scope: Scope,
         on_action: Callable[[], None],
+        courier: Courier | None,
     ) -> None:
-        self._scope, self._on_action = scope, on_action
+        self._scope, self._on_action, self._courier = scope, on_action, courier
         self._pipe, self._evidence, self._screen, self._traffic = pipe, evidence, screen, traffic
         self._world = f"_{secrets.token_hex(8)}"
         self._has_page = asyncio.Event()
@@ -85,6 +87,8 @@ class Targets:
                 self._screen.on_frame(tab, params)
             case "Runtime.bindingCalled":
                 self._on_report(tab, params["payload"])
+            case method if self._courier and ends_a_download(method, params):
+                self._courier.carry([])
             case method:
                 self._traffic.on_event(event.get("sessionId", ""), method, params)
 

@@ -33,11 +33,11 @@ from clawjury.runner import confine, environments
 from clawjury.sandbox import Confined, Sandbox, View
 from clawjury.sandbox.output import read_ends, stream_of
 
-__all__ = ["Jail", "Limits", "Outcome", "Runner"]
+__all__ = ["Jail", "Limits", "Outcome", "Runner", "environments"]
 
 MAX_ANSWER_BYTES = 64 << 20
 _HERE = Path(__file__).parent
-_INSIDE = "/run/clawjury/runner"
+INSIDE = "/run/clawjury/runner"
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,15 @@ class Jail:
     environment: str = environments.STANDARD
     preload: tuple[str, ...] = ()  # Slow imports. Calls that name the same ones share a fork server.
     limits: Limits = Limits()
+
+    def order(self, request: Any) -> dict[str, Any]:
+        """A call, as `server.py` reads it."""
+        return {
+            "request": request,
+            "cwd": self.cwd,
+            "variables": self.variables,
+            "limits": asdict(self.limits),
+        }
 
 
 @dataclass(frozen=True)
@@ -122,6 +131,10 @@ class Runner:
         finally:
             await asyncio.to_thread(_remove, folder)
 
+    def prepare(self, environment: str) -> str:
+        """Blocks while an environment is built. Returns a name for it, which changes when it does."""
+        return str(environments.prepare(environment).python)
+
     async def command(self, words: Sequence[str], jail: Jail) -> Outcome:
         """Run a program, such as `["bash", "/task/setup.sh"]`."""
         return await self.python(_HERE / "command.py", list(words), jail)
@@ -134,10 +147,9 @@ class Runner:
             for folders in (jail.writable, jail.read_only)
             for place, folder in folders.items()
         ]
-        call = {"request": request, "mounts": sorted(mounts), "cwd": jail.cwd, "variables": jail.variables}
         with ExitStack() as opened:
             order, answer = (opened.enter_context(open(os.memfd_create("call"), "w+b")) for _ in range(2))
-            order.write(json.dumps({**call, "limits": asdict(jail.limits)}).encode())
+            order.write(json.dumps({**jail.order(request), "mounts": sorted(mounts)}).encode())
             order.seek(0)
             # The call is killed when `control` closes, so cancelling this coroutine ends it.
             control, inner_control = map(opened.enter_context, socket.socketpair())
@@ -151,7 +163,9 @@ class Runner:
             if not (ending := control.recv(4096)):
                 raise MachineError(f"the runner failed: {output[-500:].strip() or 'its fork server died'}")
             answer.seek(0)
-            return Outcome(**json.loads(ending), output=output, answer=_parse(answer.read(MAX_ANSWER_BYTES)))
+            return Outcome(
+                **json.loads(ending), output=output, answer=parse_answer(answer.read(MAX_ANSWER_BYTES))
+            )
 
     async def _server(self, script: Path, jail: Jail) -> _Server:
         key = (script, jail.environment, jail.preload)
@@ -167,16 +181,15 @@ class Runner:
         # Suites are often kept in /opt, and a verifier may run the agent's code.
         hidden = [keys.key_file(), keys.default_key_file().parent, demo.SUITE, Path("/opt")]
         view = View([built.prefix], hidden)
-        sources = {"server.py": _HERE / "server.py", "confine.py": _HERE / "confine.py", "script.py": script}
         calls, inner_calls = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with inner_calls:
             confined = await Sandbox(
-                [str(built.python), "-P", "-s", f"{_INSIDE}/server.py", *preload],
+                [str(built.python), "-P", "-s", f"{INSIDE}/server.py", *preload],
                 view,
                 {**environments.VARIABLES, "PATH": f"{built.python.parent}:{view.search_path}"},
                 # The kernel lets a call mount its own /proc only while a whole one is in sight.
                 writable={confine.FOLDERS: self._folder.parent, f"{confine.OUTSIDE}/proc": Path("/proc")},
-                files={f"{_INSIDE}/{name}": path.read_bytes() for name, path in sources.items()},
+                files=sources(script),
                 pipe=inner_calls,
             ).start()
         server = _Server(confined, calls, asyncio.create_task(read_ends(confined.output, 4096)))
@@ -190,6 +203,11 @@ class Runner:
         return server
 
 
+def sources(script: Path) -> dict[str, bytes]:
+    files = {"server.py": _HERE / "server.py", "confine.py": _HERE / "confine.py", "script.py": script}
+    return {f"{INSIDE}/{name}": path.read_bytes() for name, path in files.items()}
+
+
 def _remove(folder: Path) -> None:
     """Most folders need no process started for them."""
     with suppress(OSError, RecursionError):
@@ -197,7 +215,7 @@ def _remove(folder: Path) -> None:
     scratch.remove(folder)
 
 
-def _parse(answer: bytes) -> Any:
+def parse_answer(answer: bytes) -> Any:
     try:
         return json.loads(answer)
     except (ValueError, RecursionError):

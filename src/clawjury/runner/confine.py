@@ -85,12 +85,13 @@ def build_root(mounts: Sequence[tuple[str, str, bool]], tmp_bytes: int) -> None:
     _call("umount2", ".", _DETACH)
 
 
-def drop_privileges(limits: Mapping[str, int]) -> None:
+def drop_privileges(limits: Mapping[str, int], *, own_user: bool) -> None:
+    """Without a user namespace of its own, the count of processes would be shared with other containers."""
     for kind, limit in (
         (resource.RLIMIT_DATA, limits["memory_bytes"]),
         (resource.RLIMIT_FSIZE, limits["file_bytes"]),
         # Twice the limit, so that the server's own count comes first and can name the cause.
-        (resource.RLIMIT_NPROC, 2 * limits["processes"]),
+        *[(resource.RLIMIT_NPROC, 2 * limits["processes"])] * own_user,
         (resource.RLIMIT_CORE, 0),
     ):
         ceiling = resource.getrlimit(kind)[1]

@@ -2,6 +2,7 @@
 
 For each call it forks a warden, which forks the call itself as the first process of a namespace. The warden
 stays outside that namespace, where the call can neither see nor signal it, and enforces the limits.
+In a container, which is the confinement, `--once=PORT` makes it take one call from that port instead.
 """
 
 import gc
@@ -15,6 +16,7 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from typing import Any, NoReturn
@@ -46,6 +48,13 @@ def _serve() -> NoReturn:
         _reap(os.WNOHANG)
     _reap(0)
     os._exit(0)
+
+
+def _serve_once(port: int) -> NoReturn:
+    caller = socket.create_connection(("127.0.0.1", port))
+    call = json.loads(caller.makefile("rb").readline())
+    confine.drop_privileges(call["limits"], own_user=False)
+    _exit_after(_answer, call, caller.detach())
 
 
 def _reap(options: int) -> None:
@@ -99,16 +108,21 @@ def _ward(order: int, answer: int, output: int, control: int) -> None:
 
 def _run(call: dict[str, Any], answer: int, confined: int) -> None:
     confine.build_root(call["mounts"], call["limits"]["memory_bytes"])
-    confine.drop_privileges(call["limits"])
+    confine.drop_privileges(call["limits"], own_user=True)
+    os.write(confined, b"!")
+    os.close(confined)
+    _answer(call, answer)
+
+
+def _answer(call: dict[str, Any], answer: int) -> None:
     os.chdir(call["cwd"])
     os.environ.update(call["variables"])
     os.set_inheritable(answer, False)
-    os.write(confined, b"!")
-    os.close(confined)
+    first = os.getpid()
     result = script.main(call["request"])
-    if os.getpid() == 1:
+    if os.getpid() == first:
         with open(answer, "wb") as file:
-            file.write(json.dumps(result).encode())
+            file.write(json.dumps(result).encode() + b"\n")
 
 
 def _watch(first: int, control: int, limits: dict[str, float]) -> str:
@@ -133,11 +147,15 @@ def _private_bytes(process: str) -> int:
 
 
 if __name__ == "__main__":
-    os.close(4)  # The sandbox hands the socket over twice.
-    for name in sys.argv[1:]:
+    preload, serve = sys.argv[1:], _serve
+    if preload and preload[0].startswith("--once="):
+        serve = partial(_serve_once, int(preload.pop(0).partition("=")[2]))
+    else:
+        os.close(4)  # The sandbox hands the socket over twice.
+    for name in preload:
         import_module(name)
     confine, script = _load("confine"), _load("script")
     if hasattr(script, "warm"):
-        script.warm(_serve)
+        script.warm(serve)
     else:
-        _serve()
+        serve()

@@ -29,6 +29,7 @@ class RecordRequest(_message.Message):
 
     START_FIELD_NUMBER: _builtins.int
     STOP_FIELD_NUMBER: _builtins.int
+    CARRIED_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def start(self) -> Global___StartRecording:
         """Start the browser."""
@@ -37,17 +38,22 @@ class RecordRequest(_message.Message):
     def stop(self) -> Global___StopRecording:
         """End the recording."""
 
+    @_builtins.property
+    def carried(self) -> Global___Carried:
+        """The answer to the oldest `carry` that has none."""
+
     def __init__(
         self,
         *,
         start: Global___StartRecording | None = ...,
         stop: Global___StopRecording | None = ...,
+        carried: Global___Carried | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "start", b"start", "stop", b"stop"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["carried", b"carried", "command", b"command", "start", b"start", "stop", b"stop"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "start", b"start", "stop", b"stop"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["carried", b"carried", "command", b"command", "start", b"start", "stop", b"stop"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_command: _TypeAlias = _typing.Literal["start", "stop"]  # noqa: Y015
+    _WhichOneofReturnType_command: _TypeAlias = _typing.Literal["start", "stop", "carried"]  # noqa: Y015
     _WhichOneofArgType_command: _TypeAlias = _typing.Literal["command", b"command"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_command) -> _WhichOneofReturnType_command | None: ...
 
@@ -169,6 +175,7 @@ class RecordResponse(_message.Message):
     EVIDENCE_FIELD_NUMBER: _builtins.int
     HALT_FIELD_NUMBER: _builtins.int
     DONE_FIELD_NUMBER: _builtins.int
+    CARRY_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def ready(self) -> Global___RecorderReady:
         """The browser is guarded and the CDP gateway answers."""
@@ -185,6 +192,10 @@ class RecordResponse(_message.Message):
     def done(self) -> Global___RecorderDone:
         """All evidence has been sent. Always the last event."""
 
+    @_builtins.property
+    def carry(self) -> Global___Carry:
+        """From a recorder whose browser does not share the agent's folders. The agent waits for the answer."""
+
     def __init__(
         self,
         *,
@@ -192,16 +203,58 @@ class RecordResponse(_message.Message):
         evidence: _trial_pb2.Chunk | None = ...,
         halt: Global___Halt | None = ...,
         done: Global___RecorderDone | None = ...,
+        carry: Global___Carry | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["done", b"done", "event", b"event", "evidence", b"evidence", "halt", b"halt", "ready", b"ready"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["carry", b"carry", "done", b"done", "event", b"event", "evidence", b"evidence", "halt", b"halt", "ready", b"ready"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["done", b"done", "event", b"event", "evidence", b"evidence", "halt", b"halt", "ready", b"ready"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["carry", b"carry", "done", b"done", "event", b"event", "evidence", b"evidence", "halt", b"halt", "ready", b"ready"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["ready", "evidence", "halt", "done"]  # noqa: Y015
+    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["ready", "evidence", "halt", "done", "carry"]  # noqa: Y015
     _WhichOneofArgType_event: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_event) -> _WhichOneofReturnType_event | None: ...
 
 Global___RecordResponse: _TypeAlias = RecordResponse  # noqa: Y015
+
+@_typing.final
+class Carry(_message.Message):
+    """Asks for files to be copied between the agent and the browser."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    UPLOADS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def uploads(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Paths to copy to the browser. With none, the browser's new files are copied to the agent."""
+
+    def __init__(
+        self,
+        *,
+        uploads: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["uploads", b"uploads"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Carry: _TypeAlias = Carry  # noqa: Y015
+
+@_typing.final
+class Carried(_message.Message):
+    """The files have been copied, as far as they could be."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Carried: _TypeAlias = Carried  # noqa: Y015
 
 @_typing.final
 class RecorderReady(_message.Message):

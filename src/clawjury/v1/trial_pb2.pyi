@@ -72,6 +72,8 @@ class _CauseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Cause.ValueType
     """An external harness reported a fault of its own."""
     CAUSE_JUDGE_FAILED: _Cause.ValueType  # 21
     """The judge's model gave no usable answer. The trial is graded again, and never run again."""
+    CAUSE_CONTAINER_LOST: _Cause.ValueType  # 22
+    """A container of the trial did not start, or was taken away, as by an eviction."""
 
 class Cause(_Cause, metaclass=_CauseEnumTypeWrapper):
     """Why a trial ended. The cause decides whether it is graded and whether it is run again."""
@@ -120,6 +122,8 @@ CAUSE_HARNESS_FAILED: Cause.ValueType  # 20
 """An external harness reported a fault of its own."""
 CAUSE_JUDGE_FAILED: Cause.ValueType  # 21
 """The judge's model gave no usable answer. The trial is graded again, and never run again."""
+CAUSE_CONTAINER_LOST: Cause.ValueType  # 22
+"""A container of the trial did not start, or was taken away, as by an eviction."""
 Global___Cause: _TypeAlias = Cause  # noqa: Y015
 
 class _Status:

@@ -1,32 +1,29 @@
-"""The local back end: a recorder's process and a scratch folder for each trial, on this machine."""
+"""The local back end: for each trial a recorder's process, and sandboxes of bubblewrap, on this machine."""
 
 import asyncio
 import json
 import os
 import signal
-import socket
-from collections.abc import AsyncIterator, Iterable, Mapping
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
-from clawjury import keys
-from clawjury.errors import MachineError
+from clawjury import agent_setup, rpc, runtimes
+from clawjury.errors import InputError, MachineError
 from clawjury.processes import Child, readable
-from clawjury.relay import relay
-from clawjury.runner import Runner
-from clawjury.spec import LOCAL
+from clawjury.relay import forwarding
+from clawjury.runner import Runner, environments
+from clawjury.sandbox import WORKSPACE, Sandbox, View
+from clawjury.sandbox.output import read_ends
+from clawjury.spec import LOCAL, ORACLE
 from clawjury.v1.job_pb2 import AgentSpec
 from clawjury_orchestrator.agents import Agent
-from clawjury_orchestrator.backends import Backend
+from clawjury_orchestrator.backends import Backend, Recorder, Running, Turn
+from clawjury_orchestrator.trial_context import JobContext, Trial
 
 _ANSWER_SECONDS = 30
 _EXIT_SECONDS = 3
-
-
-class Recorder(NamedTuple):
-    address: str
-    cdp_socket: str
 
 
 class LocalBackend(Backend):
@@ -38,27 +35,68 @@ class LocalBackend(Backend):
         self._forks = folder / "forks"
         self._fork_server: Child | None = None
         self._starting = asyncio.Lock()
-        self.hidden = [*hidden, folder.parent, keys.key_file(), keys.default_key_file().parent]
+        self._hidden = [*hidden, folder.parent]
+        self._views = WeakKeyDictionary[JobContext, dict[tuple[Path, ...], View]]()
 
     async def close(self) -> None:
         if self._fork_server:
             await self._fork_server.stop()
 
     async def install(self, spec: AgentSpec) -> Agent:
-        return await asyncio.to_thread(Agent.install, spec)
+        if spec.image:
+            raise InputError("--agent-image needs --backend docker or kubernetes")
+        recipe = runtimes.find(spec.name)
+        return Agent(spec, (recipe, await asyncio.to_thread(runtimes.install, recipe)) if recipe else None)
 
     @asynccontextmanager
-    async def recorder(
-        self, folder: Path, shared: Mapping[str, Path], mounts: Iterable[Path], hidden: Iterable[Path]
-    ) -> AsyncIterator[Recorder]:
-        recorder = Recorder(f"unix:{folder}/rpc", f"{folder}/cdp")
-        arguments = ["--child", f"--listen={recorder.address}", f"--cdp-listen=unix:{recorder.cdp_socket}"]
+    async def agent(self, trial: Trial, turn: Turn) -> AsyncIterator[Running]:
+        async with AsyncExitStack() as opened:
+            confined = await self._sandbox(trial, turn).start()
+            opened.push_async_callback(confined.close)
+            output = asyncio.create_task(read_ends(confined.output, turn.output_bytes))
+            for port, path in turn.sockets.items():
+                await opened.enter_async_context(forwarding(confined.listeners[port], path))
+            opened.callback(confined.kill)
+            yield (running := Running(confined.wait))
+        running.output = await output
+
+    def _sandbox(self, trial: Trial, turn: Turn) -> Sandbox:
+        spec, view = trial.job.spec.agent, self._view(trial.job)
+        environment = {"PATH": view.search_path}
+        if not trial.task.HasField("browser"):
+            python = environments.prepare(trial.task.environment)
+            view = self._view(trial.job, python.prefix)
+            # A Python that the user mounted comes before the task's.
+            mounted = [
+                name for name in os.get_exec_path() if any(map(Path(name).is_relative_to, spec.mounts))
+            ]
+            first = [] if spec.name == ORACLE else mounted
+            environment |= environments.VARIABLES
+            environment["PATH"] = os.pathsep.join([*first, str(python.python.parent), view.search_path])
+        if spec.setup_folder:
+            environment |= agent_setup.variables(Path(spec.setup_folder), environment["PATH"])
+        environment |= turn.launch.environment
+        return Sandbox(
+            turn.launch.command, view, environment, turn.writable, turn.launch.files, list(turn.sockets)
+        )
+
+    def _view(self, job: JobContext, *mounts: Path) -> View:
+        if mounts not in (views := self._views.setdefault(job, {})):
+            views[mounts] = View([*job.agent.mounts, *mounts], [*job.hidden, *self._hidden])
+        return views[mounts]
+
+    @asynccontextmanager
+    async def recorder(self, trial: Trial) -> AsyncIterator[Recorder]:
+        folder, shared = trial.scratch, {WORKSPACE: trial.workspace, "/tmp": trial.tmp}
+        mounts, hidden = trial.job.agent.mounts, self._view(trial.job).covered
+        arguments = ["--child", f"--listen=unix:{folder}/rpc", f"--cdp-listen=unix:{folder}/cdp"]
         arguments += [f"--interceptor={self._interceptor}", f"--scratch={folder}"]
         arguments += [word for inside, path in shared.items() for word in ("--share", inside, str(path))]
         arguments += [*(f"--mount={path}" for path in mounts), *(f"--hide={path}" for path in hidden)]
         process, lifeline = await self._fork(arguments)
         try:
-            yield recorder
+            async with rpc.connect(f"unix:{folder}/rpc") as channel:
+                yield Recorder(channel, f"{folder}/cdp")
         finally:
             lifeline.close()
             with suppress(TimeoutError):
@@ -88,25 +126,7 @@ class LocalBackend(Backend):
 
 
 @asynccontextmanager
-async def forwarding(listener: socket.socket, path: str) -> AsyncIterator[None]:
-    """Lead the connections that a sandbox's listener accepts to a unix socket."""
-    connections: set[asyncio.Task[None]] = set()
-
-    async def forward(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with suppress(OSError):
-            # An agent must not use up the descriptors that every trial shares.
-            if len(connections) <= 64:
-                await relay((reader, writer), await asyncio.open_unix_connection(path))
-        writer.close()
-
-    def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        connections.add(task := asyncio.create_task(forward(reader, writer)))
-        task.add_done_callback(connections.discard)
-
-    server = await asyncio.start_server(accept, sock=listener.dup())
-    try:
-        yield
-    finally:
-        server.close()
-        for task in connections:
-            task.cancel()
+async def opened(folder: Path, interceptor: str, hidden: Iterable[Path]) -> AsyncIterator[Backend]:
+    async with Runner() as runner:
+        yield (backend := LocalBackend(folder, interceptor, hidden, runner))
+        await backend.close()

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from aiohttp import WSMsgType, web
 
 from clawjury_recorder.cdp import Message, Pipe
+from clawjury_recorder.courier import Courier, ends_a_download, files_in
 from clawjury_recorder.gateway import rules
 from clawjury_recorder.scope import Scope
 
@@ -27,6 +28,7 @@ class Access:
     is_hosted: bool
     on_tab_used: Callable[[str], None]
     on_command: Callable[[str, Message], None]
+    courier: Courier | None
 
     def admit(self, method: str, params: Message, *, on_browser: bool) -> Message:
         """The parameters to send. Raises `rules.Refused`."""
@@ -46,7 +48,7 @@ class Client:
         self._targets: dict[str, Message] = {}  # By session.
         self._browser = ""
         self._root = ""  # The session of messages that name none.
-        self._outbox: asyncio.Queue[str | None] = asyncio.Queue()
+        self._outbox: asyncio.Queue[str | asyncio.Event | None] = asyncio.Queue()
         self._unread = 0
 
     async def attach(self, target_id: str | None) -> None:
@@ -73,6 +75,9 @@ class Client:
         try:
             with suppress(ConnectionError):
                 while text := await self._outbox.get():
+                    if isinstance(text, asyncio.Event):
+                        await text.wait()
+                        continue
                     self._unread -= len(text)
                     await socket.send_str(text)
                 await socket.close()
@@ -82,10 +87,10 @@ class Client:
     async def _listen(self, socket: web.WebSocketResponse) -> None:
         async for frame in socket:
             if frame.type in (WSMsgType.TEXT, WSMsgType.BINARY):
-                self._on_command(frame.data)
+                await self._on_command(frame.data)
                 await self._pipe.has_room.wait()
 
-    def _on_command(self, text: str | bytes) -> None:
+    async def _on_command(self, text: str | bytes) -> None:
         try:
             command = json.loads(text)
             envelope = {"id": command["id"]} | (
@@ -112,6 +117,8 @@ class Client:
             except rules.Refused as error:
                 self._deliver({**envelope, "error": {"code": -32000, "message": str(error)}})
                 return
+            if self._access.courier and (files := files_in(params)):
+                await self._access.courier.carry(files).wait()
             if method.startswith(_USES_A_TAB):
                 self._on_tab_used(target["targetId"])
             elif method == "Target.activateTarget":
@@ -145,6 +152,8 @@ class Client:
             del self._pipe.listeners[params["sessionId"]]
             if params["sessionId"] == self._root:
                 self._outbox.put_nowait(None)
+        if self._access.courier and ends_a_download(method, params):
+            self._outbox.put_nowait(self._access.courier.carry([]))
         if source == self._root:
             del event["sessionId"]
         elif source == self._browser:

@@ -3,6 +3,7 @@
 import re
 
 from clawjury_recorder.cdp import Message
+from clawjury_recorder.courier import files_in
 
 # These act only inside a page, whose every request is guarded.
 _OPEN_DOMAINS = {
@@ -77,8 +78,5 @@ def check(method: str, params: Message, *, on_browser: bool) -> None:
 def check_hosted(method: str, params: Message) -> None:
     """A hosted browser's files are not the sandbox's."""
     is_file_url = str(params.get("url", "")).lower().startswith("file:")
-    names_files = params.get("files") or (
-        isinstance(params.get("data"), dict) and params["data"].get("files")
-    )
-    if is_file_url or names_files:
+    if is_file_url or files_in(params):
         raise Refused(f"clawjury does not allow {method} the files of a hosted browser's machine")

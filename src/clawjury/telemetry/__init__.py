@@ -2,14 +2,14 @@
 
 import os
 from collections import defaultdict
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
+from pathlib import Path
 from typing import Any
 
 from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExporter, SpanExporter
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from clawjury import __version__
@@ -18,6 +18,7 @@ SPANS = "spans.jsonl"
 _propagator = TraceContextTextMapPropagator()
 _tracer = trace.get_tracer("clawjury", __version__)
 _finished: defaultdict[int, list[str]] = defaultdict(list)
+_exporting: SpanProcessor | None = None
 
 
 class _Keeper(SpanProcessor):
@@ -25,12 +26,23 @@ class _Keeper(SpanProcessor):
         _finished[span.context.trace_id].append(span.to_json(indent=None) + "\n")
 
 
+class _Provider(TracerProvider):
+    stopping = ExitStack()
+
+    def shutdown(self) -> None:
+        with self.stopping:
+            super().shutdown()
+
+
 def start(service: str) -> TracerProvider:
+    global _exporting
     resource = Resource.create({"service.name": f"clawjury-{service}", "service.version": __version__})
-    provider = TracerProvider(resource=resource, shutdown_on_exit=False)
+    provider = _Provider(resource=resource, shutdown_on_exit=False)
     provider.add_span_processor(_Keeper())
-    if exporter := _exporter():
-        provider.add_span_processor(BatchSpanProcessor(exporter))
+    if any(name.startswith("OTEL_") for name in os.environ):
+        from clawjury.telemetry import export
+
+        _exporting = export.start(provider, provider.stopping)
     trace.set_tracer_provider(provider)
     return provider
 
@@ -63,21 +75,10 @@ def take_spans(member: trace.Span) -> bytes:
     return "".join(_finished.pop(member.get_span_context().trace_id, ())).encode()
 
 
-def _exporter() -> SpanExporter | None:
-    def otlp_setting(name: str) -> str:
-        return os.environ.get(f"OTEL_EXPORTER_OTLP_TRACES_{name}") or os.environ.get(
-            f"OTEL_EXPORTER_OTLP_{name}", ""
-        )
+def pass_on(service: str, kept: Path) -> None:
+    """Export a service's spans from a `SPANS` file. A container has no way to a collector, nor its keys."""
+    if _exporting and kept.exists():
+        from clawjury.telemetry import export
 
-    chosen = os.environ.get("OTEL_TRACES_EXPORTER") or ("otlp" if otlp_setting("ENDPOINT") else "none")
-    if chosen == "console":
-        return ConsoleSpanExporter(out=os.fdopen(os.dup(2), "w"))
-    if "otlp" not in chosen:
-        return None
-    if otlp_setting("PROTOCOL") == "grpc":
-        from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as over_grpc
-
-        return over_grpc.OTLPSpanExporter()
-    from opentelemetry.exporter.otlp.proto.http import trace_exporter as over_http
-
-    return over_http.OTLPSpanExporter()
+        for found in export.spans_in(kept.read_bytes(), f"clawjury-{service}"):
+            _exporting.on_end(found)
