@@ -33,8 +33,7 @@ pins: $(BIN)/uv
 	$(PIN) -c requirements-dev.txt -o requirements.txt
 
 bench: install .venv/installed-dev
-	$(BIN)/python -m bench.browser_trial
-	$(BIN)/python -m bench.model_gateway
+	$(BIN)/python -m bench
 
 $(BIN)/uv:
 	@scripts/install-system-packages venv
