@@ -27,9 +27,7 @@ def main() -> None:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             rows += pool.submit(measure, part, options).result()
     print(markdown(rows))
-    print(
-        f"\nThe ratio is clawjury's figure over theirs. {os.cpu_count()} cores, at a load of {load:.1f} before."
-    )
+    print(f"\nThe ratio is clawjury's figure over theirs. {os.cpu_count()} cores; load {load:.1f} before.")
 
 
 if __name__ == "__main__":
