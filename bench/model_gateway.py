@@ -16,6 +16,7 @@ import uvloop
 
 from clawjury.models import CHAT, MESSAGES, RESPONSES
 from clawjury.models.settings import PATHS
+from clawjury_orchestrator.gateway.budget import Budget
 from tests.support.gateway import request_for, serving
 from tests.support.isolation import leave_the_network
 from tests.support.model import ScriptedModel
@@ -33,7 +34,7 @@ def provider(pipe):
 
 async def gateway(pipe, provider_url):
     """Runs one trial for each case, with both budgets, and reports its CPU time."""
-    budgets = {"budget_usd": 1e6, "trial_budget_usd": 1e6}
+    budgets = {"budget": Budget(1e6), "trial_budget_usd": 1e6}
     async with serving(SimpleNamespace(url=provider_url), **budgets) as served:
         while await asyncio.to_thread(pipe.recv):
             started = time.process_time()

@@ -13,7 +13,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from clawjury import archive, harness, local, protojson
+from clawjury import archive, harness, local, protojson, rpc
 from clawjury.processes import exit_status
 from clawjury.report import Report
 from clawjury.suites import Suite, load_suite
@@ -44,7 +44,7 @@ async def check(command: str, spec: JobSpec, keys: tuple[str, ...], store: Path)
         process = subprocess.Popen(
             command,
             shell=True,
-            env=os.environ | where,
+            env=os.environ | where | {rpc.TOKEN_VARIABLE: ""},
             stdin=subprocess.DEVNULL,
             stdout=sys.stderr,
             process_group=0,

@@ -3,6 +3,7 @@
 ClawjuryError
 ├── InputError      a task, option or file that the user gave cannot be used
 ├── MachineError    this machine lacks something, or a service or sandbox did not start
+│   ├── Outage      a server, its database or its store does not answer for now
 │   └── BoxLost     a container did not start, or was taken away
 ├── ModelError      a model that clawjury itself asks gave no usable answer
 └── EvidenceError   a seal or a receipt does not hold
@@ -19,6 +20,10 @@ class InputError(ClawjuryError):
 
 class MachineError(ClawjuryError):
     """This machine lacks something, or a service or sandbox did not start."""
+
+
+class Outage(MachineError):
+    """A server, its database or its store does not answer for now."""
 
 
 class BoxLost(MachineError):

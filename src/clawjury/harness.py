@@ -12,19 +12,23 @@ import queue
 import tempfile
 import threading
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import grpc
+from grpc_health.v1.health_pb2 import HealthCheckRequest
+from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from clawjury import archive, protojson, rpc
-from clawjury.errors import InputError, MachineError
+from clawjury.errors import ClawjuryError, InputError, MachineError, Outage
 from clawjury.v1 import agent_service_pb2 as pb
 from clawjury.v1.agent_service_pb2_grpc import AgentServiceStub
 
 ADDRESS_VARIABLE, TOKEN_VARIABLE = "CLAWJURY_HARNESS_ADDRESS", "CLAWJURY_HARNESS_TOKEN"
+_WHO = "the orchestrator"
 
 
 class HarnessFailure(Exception):
@@ -42,11 +46,13 @@ class Trial:
         stopped: Set once the trial is over and the agent should stop.
     """
 
-    def __init__(self, stub: Any, claim: pb.ClaimTrialResponse) -> None:
+    def __init__(self, stub: Any, claim: pb.ClaimTrialResponse, is_server: bool = False) -> None:
         self.assignment = claim.assignment
         self.instruction = claim.assignment.instruction
         self.stopped = threading.Event()
         self._stub, self._token, self._lease = stub, claim.token, protojson.seconds(claim.lease)
+        # On a server, another replica may answer for as long as the lease lasts.
+        self._is_server, self._patience = is_server, self._lease if is_server else 0.0
         self._folder = tempfile.TemporaryDirectory(prefix="clawjury-harness-", ignore_cleanup_errors=True)
         self.workspace = Path(self._folder.name, "workspace")
         self._reports: queue.SimpleQueue[pb.ReportProgressRequest | None] = queue.SimpleQueue()
@@ -111,10 +117,12 @@ class Trial:
 
     def _send(self, report: pb.ReportProgressRequest) -> None:
         try:
-            if self._stub.ReportProgress(report, timeout=self._lease).stop_reason:
+            send = partial(self._stub.ReportProgress, report, timeout=self._lease)
+            if rpc.persist(send, self._patience, _WHO).stop_reason:
                 self.stopped.set()
-        except grpc.RpcError as error:
-            if error.code() in (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.UNAVAILABLE):
+        except ClawjuryError as error:
+            if isinstance(error, Outage) or _is_over(error):
+                self._patience = 0.0
                 self.stopped.set()
 
     def _finish(self, error: BaseException | None) -> None:
@@ -127,36 +135,55 @@ class Trial:
         )
         with tempfile.TemporaryFile() as packed:
             archive.pack_workspace(self.workspace, packed)
-            packed.seek(0)
+            packed.flush()
 
             def parts() -> Iterator[pb.FinishTrialRequest]:
                 yield first
-                while data := packed.read(rpc.CHUNK_BYTES):
-                    yield pb.FinishTrialRequest(workspace_archive=data)
+                for start in range(0, packed.tell(), rpc.CHUNK_BYTES):
+                    yield pb.FinishTrialRequest(
+                        workspace_archive=os.pread(packed.fileno(), rpc.CHUNK_BYTES, start)
+                    )
 
             try:
-                self._stub.FinishTrial(parts())
-            except grpc.RpcError as failure:
-                # The trial ended without us, and its verdict says why.
-                if failure.code() != grpc.StatusCode.UNAUTHENTICATED:
-                    raise MachineError(f"cannot finish the trial: {failure.details()}") from failure
+                rpc.persist(lambda: self._stub.FinishTrial(parts()), self._patience, _WHO)
+            except ClawjuryError as failure:
+                # The trial ended without us, and its verdict says why. A server runs a lost one again.
+                if not _is_over(failure) and not (self._is_server and isinstance(failure, Outage)):
+                    raise MachineError(f"cannot finish the trial: {failure}") from failure
+
+
+def _is_over(error: ClawjuryError) -> bool:
+    cause = error.__cause__
+    return isinstance(cause, grpc.RpcError) and cause.code() == grpc.StatusCode.UNAUTHENTICATED
 
 
 def trials(address: str | None = None, token: str | None = None) -> Iterator[Trial]:
-    """Claim a job's trials one by one, until it has none left. The defaults come from the environment."""
+    """Claim a job's trials one by one, until it has none left. The defaults come from the environment.
+
+    A server also needs `$CLAWJURY_TOKEN`, with the role `agent`, and is waited for when it goes away.
+    """
     address, token = address or os.environ.get(ADDRESS_VARIABLE), token or os.environ.get(TOKEN_VARIABLE)
     if not address or not token:
         raise InputError(
             f"set {ADDRESS_VARIABLE} and {TOKEN_VARIABLE} as `clawjury run -a external` prints them"
         )
-    with grpc.insecure_channel(address, rpc.OPTIONS) as channel:
+    is_server = bool(os.environ.get(rpc.TOKEN_VARIABLE))
+    with rpc.connect_blocking(address) as channel:
         # The stubs are typed for asyncio, and serve a blocking channel alike.
         stub: Any = AgentServiceStub(channel)  # type: ignore[arg-type]
+        # A server that has never answered is more likely misnamed than restarting.
+        health: Any = HealthStub(channel)
+        _at(address, partial(health.Check, HealthCheckRequest()), 0)
         while True:
-            try:
-                claim = stub.ClaimTrial(pb.ClaimTrialRequest(token=token, request_id=uuid.uuid4().hex))
-            except grpc.RpcError as error:
-                raise MachineError(f"cannot claim a trial at {address}: {error.details()}") from error
+            request = pb.ClaimTrialRequest(token=token, request_id=uuid.uuid4().hex)
+            claim = _at(address, partial(stub.ClaimTrial, request), rpc.PATIENCE_SECONDS * is_server)
             if not claim.HasField("assignment"):
                 return
-            yield Trial(stub, claim)
+            yield Trial(stub, claim, is_server)
+
+
+def _at(address: str, call: Callable[[], Any], patience: float) -> Any:
+    try:
+        return rpc.persist(call, patience, _WHO)
+    except ClawjuryError as error:
+        raise MachineError(f"cannot claim a trial at {address}: {error}") from error

@@ -34,6 +34,16 @@ def can_withhold(name: str) -> bool:
     return bool(_WITHHOLDABLE.fullmatch(name))
 
 
+def check_name(what: str, name: str) -> str:
+    if name in ("", ".", "..") or "/" in name or "\0" in name or len(name.encode(errors="replace")) > 255:
+        raise InputError(f"{name!r} cannot name a {what}, since it cannot name a folder")
+    return name
+
+
+def trial_count(job: Job) -> int:
+    return len(job.tasks) * job.spec.attempts
+
+
 def trial_path(trial: TrialId) -> str:
     return f"trials/{trial.task_id}/{trial.attempt}" + (f"-retry{trial.retry}" if trial.retry else "")
 
@@ -86,9 +96,12 @@ class JobFolder:
 
     def planned(self) -> Iterator[TrialId]:
         """Attempts are interleaved, so that a job cut short still covers its suite."""
-        for attempt in range(1, self.job.spec.attempts + 1):
-            for task in self.job.tasks:
-                yield TrialId(job_id=self.job.id, task_id=task.id, task_digest=task.digest, attempt=attempt)
+        return map(self.planned_at, range(trial_count(self.job)))
+
+    def planned_at(self, index: int) -> TrialId:
+        attempt, number = divmod(index, len(self.job.tasks))
+        task = self.job.tasks[number]
+        return TrialId(job_id=self.job.id, task_id=task.id, task_digest=task.digest, attempt=attempt + 1)
 
     def runs(self, planned: TrialId) -> list[TrialId]:
         """The first run of an attempt and its retries, as far as they have begun."""

@@ -3,24 +3,28 @@
 import ipaddress
 import os
 import re
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, Self, TypeVar, cast
 
 import grpc
 
-from clawjury.errors import InputError
+from clawjury.errors import ClawjuryError, InputError, MachineError, Outage
 
+T = TypeVar("T")
 Context = grpc.aio.ServicerContext[Any, Any]
 CHUNK_BYTES = 1 << 20
 # What the judge gives its model for one trial, and so what its callers wait.
 JUDGING_SECONDS = 1800
 TOKEN_VARIABLE, AUTHORITY_VARIABLE = "CLAWJURY_TOKEN", "CLAWJURY_CA_FILE"
 TOKEN = re.compile(r"[!-~]{1,4096}")
+# A paused request travels whole, and so does its receipt.
+MAX_MESSAGE_BYTES = 512 << 20
 OPTIONS = (
-    # A paused request travels whole, and so does its receipt.
-    ("grpc.max_receive_message_length", 512 << 20),
+    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
     # HTTPS_PROXY is meant for the browser.
     ("grpc.enable_http_proxy", 0),
     ("grpc.initial_reconnect_backoff_ms", 100),
@@ -38,6 +42,18 @@ KEEPALIVE = (
 )
 # The addresses behind a name are replicas, which come and go.
 _BALANCING = (("grpc.lb_policy_name", "round_robin"), ("grpc.dns_min_time_between_resolutions_ms", 1000))
+# How long a client waits for a server that has gone away, and how often it asks.
+PATIENCE_SECONDS, RETRY_SECONDS = 300, 0.5
+# A replica that stops cancels its calls.
+PASSING = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED, grpc.StatusCode.DEADLINE_EXCEEDED)
+_CALLERS_FAULT = (
+    grpc.StatusCode.INVALID_ARGUMENT,
+    grpc.StatusCode.ALREADY_EXISTS,
+    grpc.StatusCode.FAILED_PRECONDITION,
+    grpc.StatusCode.NOT_FOUND,
+    grpc.StatusCode.PERMISSION_DENIED,
+    grpc.StatusCode.UNAUTHENTICATED,
+)
 _TLS_ADDRESS = re.compile(r"https://(?P<host>\[[0-9a-fA-F:.]+\]|[\w.-]+)(?::(?P<port>\d{1,5}))?/?")
 
 
@@ -57,6 +73,28 @@ def connect(
 def connect_blocking(address: str, token: str | None = None) -> grpc.Channel:
     """As `connect`, for threads."""
     return cast(grpc.Channel, _open(grpc, address, token, None, None))
+
+
+def error_of(error: grpc.RpcError, who: str) -> ClawjuryError:
+    """InputError for what the caller got wrong, Outage for what may pass, and MachineError for the rest."""
+    if error.code() in _CALLERS_FAULT:
+        return InputError(error.details())
+    if error.code() in PASSING:
+        return Outage(f"{who} does not answer: {error.details()}")
+    return MachineError(f"{who} failed: {error.details()}")
+
+
+def persist(call: Callable[[], T], seconds: float, who: str) -> T:
+    """Repeats a blocking call through an outage of up to `seconds`. Raises what `error_of` gives."""
+    deadline = None
+    while True:
+        try:
+            return call()
+        except grpc.RpcError as error:
+            deadline = deadline or time.monotonic() + seconds
+            if error.code() not in PASSING or time.monotonic() >= deadline:
+                raise error_of(error, who) from error
+        time.sleep(RETRY_SECONDS)
 
 
 def is_private(address: str) -> bool:
@@ -86,7 +124,7 @@ def _open(api: Any, address: str, token: str | None, authority: bytes | None, na
     options: list[tuple[str, Any]] = [*OPTIONS, *KEEPALIVE]
     if secure := _TLS_ADDRESS.fullmatch(address):
         options += [*_BALANCING, *([("grpc.ssl_target_name_override", name)] if name else [])]
-        credentials = grpc.ssl_channel_credentials(authority or _authority())
+        credentials = grpc.ssl_channel_credentials(authority or trusted())
         channel = api.secure_channel(f"dns:///{secure['host']}:{secure['port'] or 443}", credentials, options)
     elif is_private(address):
         channel = api.insecure_channel(address, options)
@@ -97,7 +135,8 @@ def _open(api: Any, address: str, token: str | None, authority: bytes | None, na
     return _WithToken(channel, token) if token else channel
 
 
-def _authority() -> bytes | None:
+def trusted() -> bytes | None:
+    """The certificates that a client trusts, in PEM."""
     import ssl
 
     # Left to itself, gRPC trusts the roots that it was built with, and not those added to the system.

@@ -38,6 +38,7 @@ def argument_parser(name: str) -> argparse.ArgumentParser:
     parser.add_argument("--tokens", type=Path, metavar="FILE", help="who may call; needed on TCP")
     parser.add_argument("--tls-cert", type=Path, metavar="FILE", help="in PEM; needed beyond loopback")
     parser.add_argument("--tls-key", type=Path, metavar="FILE", help="the certificate's key, in PEM")
+    parser.set_defaults(max_message_bytes=rpc.MAX_MESSAGE_BYTES)
     parser.add_argument("--child", action="store_true", help="end when standard input closes")
     return parser
 
@@ -89,9 +90,10 @@ def _guarded(options: argparse.Namespace) -> tuple[grpc.aio.Server, grpc.ServerC
         raise InputError(f"{options.listen} is a TCP address, so it needs --tokens FILE")
     from clawjury.access import certificates, gate, tokens, watched
 
+    limit = {"grpc.max_receive_message_length": options.max_message_bytes}
     server = grpc.aio.server(
         interceptors=[gate.Gate(watched.Watched(tokens.read, options.tokens))],
-        options=(*rpc.OPTIONS, *_TCP_OPTIONS),
+        options=[*(dict(rpc.OPTIONS) | limit).items(), *_TCP_OPTIONS],
     )
     has_tls = options.tls_cert and not is_local
     return server, certificates.grpc_credentials(options.tls_cert, options.tls_key) if has_tls else None

@@ -11,6 +11,7 @@ from clawjury.masking import MIN_SECRET_LENGTH
 from clawjury.models import wire
 from clawjury.models.settings import PATHS, check_budgets
 from clawjury.network import Host, check_policy
+from clawjury.runtimes.ironclaw import IronClaw
 from clawjury.sandbox import RESERVED
 from clawjury.v1.job_pb2 import AgentSpec, JobSpec, Judging
 
@@ -24,6 +25,8 @@ HOSTED_BROWSERS = ("cdp", "browserbase", "kernel")
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 # What opens a server, its database or its keys.
 _OWN_VARIABLES = re.compile(r"CLAWJURY_(TOKEN|HARNESS_TOKEN|DATABASE_URL|(RUN|SIGNING|RECEIPT)_KEY)")
+# Stands, in a job on a server, for the path of a file whose content the submitter sends with each run.
+_SUBMITTED_FILE = "(submitted)"
 MAX_TRIALS = 1_000_000
 # Local servers take placeholders such as "none" for a key.
 _MIN_KEY_LENGTH = 12
@@ -94,6 +97,20 @@ def _check_model(spec: JobSpec) -> None:
             f" and {spec.model.name} speaks {spec.model.api_type}"
         )
     check_budgets(wire.settings_of(spec.model, ()), spec.budget_usd or None, spec.trial_budget_usd or None)
+
+
+def check_for_server(spec: JobSpec) -> None:
+    """Refuses what would name a file of the server's, and takes out the paths of the submitter's."""
+    agent = spec.agent
+    if agent.mounts or agent.setup or agent.setup_folder or isinstance(runtimes.find(agent.name), IronClaw):
+        raise InputError(
+            "--mount, --agent-setup and ironclaw:PATH would name files of the server; use --agent-image there"
+        )
+    del spec.hidden_paths[:]
+    spec.storage_state_file = spec.storage_state_file and _SUBMITTED_FILE
+    for model in (spec.model, spec.judging.model):
+        if model.models_file:
+            model.models_file = ""
 
 
 def check_judging(judging: Judging) -> None:

@@ -19,8 +19,8 @@ async def test_a_jobs_budget_holds_under_concurrency(model):
                 await asyncio.gather(*(trial.ask(stream=True, max_tokens=20) for _ in range(4)))
         return trial.calls
 
-    options = {"budget_usd": 25.5 * CALL_USD, "spent_usd": 5 * CALL_USD, "on_spend": totals.append}
-    async with serving(model, **options) as served:
+    budget = Budget(25.5 * CALL_USD, 5 * CALL_USD, lambda: totals.append(budget.spent_usd))
+    async with serving(model, budget=budget) as served:
         trials = await asyncio.gather(*(spend(served) for _ in range(12)))
     assert len(model.requests) == sum(calls.usage.calls for calls in trials) == 21
     assert totals == pytest.approx([CALL_USD * count for count in range(6, 27)])

@@ -12,6 +12,7 @@ from clawjury.masking import Masker
 from clawjury.models import CHAT, MESSAGES, RESPONSES, ModelSettings, Prices
 from clawjury.models.settings import PATHS
 from clawjury_orchestrator.gateway import ModelGateway
+from clawjury_orchestrator.gateway.budget import Budget
 
 APIS = (CHAT, RESPONSES, MESSAGES)
 KEY = "sk-real-0123456789abcdef"
@@ -75,11 +76,11 @@ class Served:
 
 
 @asynccontextmanager
-async def serving(model, settings=None, **options):
+async def serving(model, settings=None, budget=None, **options):
     """`settings` are fields of the ModelSettings, and `options` those of the ModelGateway."""
     usual = {"name": "named", "model_id": "real", "base_url": f"{model.url}/v1", "api_type": CHAT}
     settings = ModelSettings(**usual | {"keys": (KEY,), "prices": PRICES} | (settings or {}))
-    async with ModelGateway(settings, **{"first_pause": 0} | options) as gateway:
+    async with ModelGateway(settings, budget or Budget(None), **{"first_pause": 0} | options) as gateway:
         runner = web.ServerRunner(web.Server(gateway.handle, handler_cancellation=True), shutdown_timeout=0.1)
         await runner.setup()
         await web.TCPSite(runner, "127.0.0.1", 0).start()

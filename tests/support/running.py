@@ -1,6 +1,7 @@
 """A job in the background, whose processes a test can find and kill. Only that job's own are touched."""
 
 import json
+import os
 import subprocess
 from contextlib import contextmanager, suppress
 
@@ -11,12 +12,13 @@ from tests.support.tasks import SCRIPTED
 
 
 class RunningJob:
-    def __init__(self, arguments):
+    def __init__(self, arguments, env=None):
         self.command = psutil.Popen(
             [*COMMAND, *map(str, arguments), "--json"],
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
+            env={**os.environ, **(env or {})},
         )
         self._seen = set()
 
@@ -50,8 +52,8 @@ def is_alive(process):
 
 
 @contextmanager
-def running_job(*options, arguments=None):
-    job = RunningJob(arguments or ["run", "suite", "-o", "job", *SCRIPTED, *options])
+def running_job(*options, arguments=None, env=None):
+    job = RunningJob(arguments or ["run", "suite", "-o", "job", *SCRIPTED, *options], env)
     try:
         yield job
     finally:

@@ -3,13 +3,11 @@
 import asyncio
 import io
 import json
-import socket
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
 from clawjury import archive, traces
-from clawjury.relay import forwarding
 from clawjury.spec import HUMAN
 from clawjury.v1 import agent_service_pb2 as pb
 from clawjury.v1.trial_pb2 import Cause
@@ -41,11 +39,14 @@ async def working(
     assignment.workspace_archive = packed.getvalue()
     async with AsyncExitStack() as opened:
         for inner_port, path in sockets.items():
-            listener = opened.enter_context(socket.create_server(("127.0.0.1", 0)))
-            await opened.enter_async_context(forwarding(listener, path))
+            inner, outer = (
+                f"http://127.0.0.1:{inner_port}/",
+                await opened.enter_async_context(lease.expose(path, lease.cut_off)),
+            )
             for url in ("cdp_url", "model_url"):
-                inner, outer = (f"//127.0.0.1:{port}/" for port in (inner_port, listener.getsockname()[1]))
-                setattr(assignment, url, f"{getattr(assignment, url)}/".replace(inner, outer).rstrip("/"))
+                setattr(
+                    assignment, url, f"{getattr(assignment, url)}/".replace(inner, f"{outer}/").rstrip("/")
+                )
         own_ending = asyncio.create_task(_ending(trial, lease, lease.grant(assignment, handed_back)))
         try:
             yield own_ending
@@ -72,10 +73,12 @@ async def _ending(trial: Trial, lease: Lease, is_granted: bool) -> Ending:
     if is_granted:
         running_out = asyncio.create_task(lease.run_out())
         try:
-            either: list[asyncio.Future[Any]] = [lease.finished, running_out]
+            either: list[asyncio.Future[Any]] = [lease.finished, lease.cut, running_out]
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         finally:
             running_out.cancel()
+    if lease.cut.done():
+        return Ending(Cause.CAUSE_LEASE_LOST, "the replica that led the harness to its browser went away")
     if not lease.finished.done():
         return Ending(Cause.CAUSE_LEASE_LOST, f"the harness gave no sign of life for {lease.seconds:g} s")
     finish = lease.finished.result()

@@ -17,19 +17,20 @@ T = TypeVar("T")
 _ANSWER_SECONDS = 60
 # A scenario's checker may take 150 s on the final workspace, and as long on the untouched one.
 _GRADING_SECONDS = 360
-_TRIES = 3
 
 
 class JudgeClient:
-    def __init__(self, channel: grpc.aio.Channel) -> None:
-        self._stub = JudgeServiceStub(channel)
+    def __init__(self, channel: grpc.aio.Channel, tries: int = 3) -> None:
+        self._stub, self._tries = JudgeServiceStub(channel), tries
 
     async def public_key(self) -> str:
-        return (await _persist(lambda: self._stub.GetKey(pb.GetKeyRequest(), wait_for_ready=True))).public_key
+        return (
+            await self._persist(lambda: self._stub.GetKey(pb.GetKeyRequest(), wait_for_ready=True))
+        ).public_key
 
     async def seal_job(self, job_id: str, number: int, complete: bool, files: Iterable[File]) -> bytes:
         request = pb.SealJobRequest(job_id=job_id, number=number, complete=complete, files=files)
-        return (await _persist(lambda: self._stub.SealJob(request, wait_for_ready=True))).seal
+        return (await self._persist(lambda: self._stub.SealJob(request, wait_for_ready=True))).seal
 
     async def grade(self, start: pb.StartGrading, files: Mapping[str, Path]) -> pb.SealedVerdict:
         """`files` are all that the judge may ask for, by digest."""
@@ -53,19 +54,18 @@ class JudgeClient:
                 call.cancel()
             raise MachineError("the judge gave no verdict")
 
-        return await _persist(converse, _GRADING_SECONDS + JUDGING_SECONDS * start.HasField("judging"))
+        return await self._persist(converse, _GRADING_SECONDS + JUDGING_SECONDS * start.HasField("judging"))
 
-
-async def _persist(call: Callable[[], Awaitable[T]], seconds: int = _ANSWER_SECONDS) -> T:
-    """A judge that died is started again, and every call to it can be repeated."""
-    for _ in range(_TRIES):
-        try:
-            async with asyncio.timeout(seconds):
-                return await call()
-        except TimeoutError:
-            raise MachineError(f"the judge gave no answer in {seconds} s") from None
-        except grpc.aio.AioRpcError as error:
-            failure = error.details()
-            if error.code() == grpc.StatusCode.INVALID_ARGUMENT:
-                break
-    raise MachineError(f"the judge failed: {failure}")
+    async def _persist(self, call: Callable[[], Awaitable[T]], seconds: int = _ANSWER_SECONDS) -> T:
+        """A judge that died is started again, and every call to it can be repeated."""
+        for _ in range(self._tries):
+            try:
+                async with asyncio.timeout(seconds):
+                    return await call()
+            except TimeoutError:
+                raise MachineError(f"the judge gave no answer in {seconds} s") from None
+            except grpc.aio.AioRpcError as error:
+                failure = error.details()
+                if error.code() == grpc.StatusCode.INVALID_ARGUMENT:
+                    break
+        raise MachineError(f"the judge failed: {failure}")

@@ -2,8 +2,9 @@
 
 import asyncio
 import json
-import secrets
 from collections import Counter
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from datetime import timedelta
 from pathlib import Path
 from typing import IO
@@ -16,42 +17,50 @@ from clawjury.v1.trial_pb2 import Cause
 MAX_LABELS = 100
 _MESSAGES = ("user_message", "assistant_message")
 
+Claim = asyncio.Future[pb.ClaimTrialResponse]
+# Makes a unix socket that speaks HTTP reachable for a harness, and yields the URL. It calls back
+# if the way from the harness breaks on our side.
+Expose = Callable[[str, Callable[[], None]], AbstractAsyncContextManager[str]]
+
 
 class Lease:
-    def __init__(self, claim: asyncio.Future[pb.ClaimTrialResponse], seconds: float) -> None:
-        self.token, self.seconds = secrets.token_urlsafe(24), seconds
+    def __init__(self, claim: Claim, token: str, seconds: float, expose: Expose) -> None:
+        self.claim, self.token, self.seconds, self.expose = claim, token, seconds, expose
         self.is_open = False
         self.stop_reason = Cause.CAUSE_UNSPECIFIED
         self.finished: asyncio.Future[pb.FinishTrialRequest] = asyncio.get_running_loop().create_future()
+        self.cut: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.events: list[traces.Event] = []
         self.labels: list[pb.SafetyLabel] = []
         self.counts: Counter[str] = Counter()  # Of what the harness did, right and wrong.
         self.links_left_out = False
-        self._claim, self._renewed = claim, asyncio.Event()
+        self._renewed = asyncio.get_running_loop().time()
         self._tools: dict[str, str] = {}
         self._room = traces.MAX_BYTES // 8  # Escaping for JSON can make text six times as long.
         self._handed_back = Path()
 
     def grant(self, assignment: pb.Assignment, handed_back: Path) -> bool:
         """False if the harness has left meanwhile. Its final workspace will be put at `handed_back`."""
-        if not self._claim.done():
+        if not self.claim.done():
             self.is_open, self._handed_back = True, handed_back
             response = pb.ClaimTrialResponse(assignment=assignment, token=self.token)
             response.lease.FromTimedelta(timedelta(seconds=self.seconds))
-            self._claim.set_result(response)
+            self.claim.set_result(response)
         return self.is_open
 
+    def cut_off(self) -> None:
+        if self.is_open and not self.cut.done():
+            self.is_open = False
+            self.cut.set_result(None)
+
     def renew(self) -> None:
-        self._renewed.set()
+        self._renewed = asyncio.get_running_loop().time()
 
     async def run_out(self) -> None:
-        while True:
-            self._renewed.clear()
-            try:
-                await asyncio.wait_for(self._renewed.wait(), self.seconds)
-            except TimeoutError:
-                if self.is_open:
-                    return
+        now = asyncio.get_running_loop().time
+        self.renew()
+        while (left := self._renewed + self.seconds - now()) > 0 or not self.is_open:
+            await asyncio.sleep(left if left > 0 else self.seconds)
 
     def report(self, request: pb.ReportProgressRequest) -> None:
         self.renew()

@@ -1,7 +1,7 @@
 """Takes a job's stored trials to the judge, and stores what the judge signs."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from clawjury import jobs, seals
 from clawjury.errors import EvidenceError
@@ -13,12 +13,16 @@ from clawjury_orchestrator.judge import JudgeClient
 from clawjury_orchestrator.store import StoredJob
 
 
-async def check_seals(job: StoredJob, judge: JudgeClient) -> None:
-    """A new seal must not vouch for what was altered since the last."""
+async def check_seals(job: StoredJob, judge: JudgeClient, elsewhere: Container[str] = ()) -> None:
+    """A new seal must not vouch for what was altered since the last.
+
+    Evidence that lies `elsewhere` is not hashed: its manifest is, and the judge checks what it reads by that.
+    """
     key = await judge.public_key()
     found = await asyncio.to_thread(verify_job, job.path, key, in_progress=True)
-    if found.problems:
-        raise EvidenceError(f"{job.path} cannot be continued with the key {key}: {found.problems[0]}")
+    for problem in found.problems:
+        if problem.rpartition(": ")[0] not in elsewhere:
+            raise EvidenceError(f"{job.path.name} cannot be continued with the key {key}: {problem}")
 
 
 async def grade(job: StoredJob, judge: JudgeClient, run: TrialId, judge_keys: Sequence[str]) -> Verdict:

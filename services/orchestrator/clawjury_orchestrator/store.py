@@ -3,19 +3,20 @@
 import asyncio
 import fcntl
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
 from clawjury import archive, jobs, protojson
-from clawjury.causes import is_failure
-from clawjury.digests import digest_of, digest_of_file
+from clawjury.digests import digest_of_file
 from clawjury.errors import ClawjuryError, EvidenceError
-from clawjury.v1.job_pb2 import Job
-from clawjury.v1.trial_pb2 import Cause, File, Manifest, TrialId
-from clawjury_orchestrator.judge import JudgeClient
+from clawjury.v1.trial_pb2 import File, Manifest, TrialId
+from clawjury_orchestrator.tickets import Ticket
 
+T = TypeVar("T")
 RUN_META = "run-meta.json"
+DRAFT = ".draft"
 _syncing = ThreadPoolExecutor(16)
 
 
@@ -23,32 +24,45 @@ class JobBusy(ClawjuryError):
     """Another orchestrator is running the job."""
 
 
-def _sync(paths: Iterable[Path]) -> None:
+def sync(paths: Iterable[Path]) -> None:
     """Together, since a file system commits concurrent syncs as one."""
 
-    def sync(path: Path) -> None:
+    def sync_one(path: Path) -> None:
         with path.open("rb") as file:
             os.fsync(file.fileno())
 
-    list(_syncing.map(sync, paths))
+    list(_syncing.map(sync_one, paths))
 
 
-def _write_whole(folder: Path, files: Mapping[str, bytes], evidence: Iterable[Path] = ()) -> None:
+def write_bytes(data: bytes, path: Path) -> None:
+    path.write_bytes(data)
+
+
+def write_whole(
+    folder: Path,
+    files: Mapping[str, T],
+    place: Callable[[T, Path], object],
+    evidence: Iterable[Path] = (),
+    *,
+    durably: bool = True,
+) -> None:
     """The files appear in their order, once they and `evidence` are on disk."""
     # A draft that a crash leaves is overwritten when the step is done again.
-    drafts = {name: (folder / name).with_name(f".{Path(name).name}.draft") for name in files}
+    drafts = {name: (folder / name).with_name(f".{Path(name).name}{DRAFT}") for name in files}
     for name, draft in drafts.items():
         draft.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(files[name])
-    _sync([*evidence, *drafts.values()])
+        place(files[name], draft)
+    if durably:
+        sync([*evidence, *drafts.values()])
     for name, draft in drafts.items():
         draft.replace(folder / name)
 
 
 class TrialFolder:
-    def __init__(self, job: Path, trial: TrialId) -> None:
+    def __init__(self, job: Path, trial: TrialId, durably: bool = True) -> None:
         self.path = job / jobs.trial_path(trial)
         self.data = self.path / "data"
+        self._durably = durably
 
     def append(self, name: str, data: bytes) -> None:
         """Add to a file of evidence, as it arrives."""
@@ -68,21 +82,24 @@ class TrialFolder:
         evidence = sorted(filter(Path.is_file, [self.path / RUN_META, *self.data.rglob("*")]))
         for path in evidence:
             manifest.files.add(path=str(path.relative_to(self.path)), digest=digest_of_file(path))
-        _write_whole(self.path, {jobs.MANIFEST: protojson.dumps(manifest)}, evidence)
+        stored = {jobs.MANIFEST: protojson.dumps(manifest)}
+        write_whole(self.path, stored, write_bytes, evidence, durably=self._durably)
 
 
 class StoredJob(jobs.JobFolder):
+    """The job itself. A server's working copy fills in the three steps that here do nothing."""
+
+    is_durable = True
     _lock: int | None = None
 
-    @staticmethod
-    async def create(path: Path, job: Job, inputs: Mapping[str, bytes], judge: JudgeClient) -> None:
-        plan = protojson.dumps(job)
-        seal = await judge.seal_job(job.id, 0, False, [File(path=jobs.PLAN, digest=digest_of(plan))])
-        if path.exists() and (not path.is_dir() or any(path.iterdir())):
-            raise FileExistsError(f"{path} exists and is not empty; `clawjury resume` continues a job")
-        (path / "seals").mkdir(parents=True)
-        files = {jobs.input_path(digest): data for digest, data in inputs.items()}
-        await asyncio.to_thread(_write_whole, path, {**files, jobs.seal_path(0): seal, jobs.PLAN: plan})
+    async def check_out(self, ticket: Ticket) -> None:
+        """Bring here the files that the ticket's step reads."""
+
+    async def publish(self, ticket: Ticket) -> None:
+        """Make what the step has written so far part of the job."""
+
+    async def put_away(self, ticket: Ticket) -> None:
+        """The step is over."""
 
     def lock(self) -> None:
         self._lock = os.open(self.path, os.O_RDONLY)
@@ -97,23 +114,13 @@ class StoredJob(jobs.JobFolder):
             self._lock = None
 
     def trial(self, trial: TrialId) -> TrialFolder:
-        return TrialFolder(self.path, trial)
+        return TrialFolder(self.path, trial, self.is_durable)
 
     def input(self, digest: str) -> Path:
         return self.path / jobs.input_path(digest)
 
     async def write(self, files: Mapping[str, bytes]) -> None:
-        await asyncio.to_thread(_write_whole, self.path, files)
-
-    def owed(self) -> list[TrialId]:
-        """The trials without a final verdict. Those that failed come last, so that they hold up no other."""
-        verdicts = [(planned, self.verdict(planned)) for planned in self.planned()]
-        causes = [
-            (planned, verdict.stop_reason if verdict else Cause.CAUSE_INTERRUPTED)
-            for planned, verdict in verdicts
-        ]
-        causes.sort(key=lambda pair: pair[1] != Cause.CAUSE_INTERRUPTED)
-        return [planned for planned, cause in causes if is_failure(cause)]
+        await asyncio.to_thread(write_whole, self.path, files, write_bytes, durably=self.is_durable)
 
     def spent_usd(self) -> float:
         names = (

@@ -20,9 +20,7 @@ _NEEDS = {
         for method in ("WatchJob", "ListJobs", "ListFiles", "ReadFiles")
     },
     "clawjury.v1.JobService/GetServer": ROLES,
-    "clawjury.v1.AgentService/ClaimTrial": (AGENT,),
-    # These also take the trial's own token, and a replica passes them on to the one that holds the trial.
-    "clawjury.v1.AgentService": (AGENT, SERVICE),
+    "clawjury.v1.AgentService": (AGENT,),
     "grpc.reflection.v1alpha.ServerReflection": ROLES,
 }
 

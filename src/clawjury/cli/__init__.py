@@ -7,7 +7,7 @@ from typing import Annotated, cast
 import typer
 
 from clawjury import __version__
-from clawjury.cli import adapters, grading, machine, results, running, suites, tasks, viewing
+from clawjury.cli import adapters, grading, machine, results, running, serverside, suites, tasks, viewing
 from clawjury.errors import ClawjuryError
 
 app = typer.Typer(
@@ -18,7 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for verbs in (running, grading, results, viewing, suites, tasks, adapters, machine):
+for verbs in (running, grading, results, viewing, serverside, suites, tasks, adapters, machine):
     app.add_typer(verbs.app)
 
 

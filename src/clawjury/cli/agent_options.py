@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import replace
+from copy import copy
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +11,7 @@ import typer
 from clawjury.errors import InputError
 
 if TYPE_CHECKING:
+    from clawjury.remote import Server
     from clawjury.v1.job_pb2 import JobSpec, Model
 
 _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|CREDENTIALS?)$", re.IGNORECASE)
@@ -42,7 +43,9 @@ AgentHosts = Annotated[
 ]
 ModelName = Annotated[
     str | None,
-    typer.Option("--model", "-m", metavar="MODEL", help="provider/model, or a name from --models."),
+    typer.Option(
+        "--model", "-m", metavar="MODEL", help="provider/model, or a name from --models or the server."
+    ),
 ]
 ModelsFile = Annotated[Path | None, typer.Option(metavar="FILE", help="A models.yaml.")]
 Budget = Annotated[float | None, typer.Option(metavar="USD", help="Halt the job when it has spent this.")]
@@ -67,34 +70,51 @@ def set_variables(spec: "JobSpec", given: list[str]) -> None:
             spec.agent.environment[name] = value
 
 
-def set_model(spec: "JobSpec", name: str, file: Path | None) -> tuple[str, ...]:
-    """Returns the provider's keys."""
-    from clawjury import models, runtimes
+def choose_model(name: str, file: Path | None, server: "Server | None") -> tuple["Model", tuple[str, ...]]:
+    """The model, and the provider's keys. Without a file, a server's own model comes first."""
+    from clawjury import models
     from clawjury.models import wire
 
-    settings, recipe = models.resolve(name, file), runtimes.find(spec.agent.name)
+    for model in server.about.models if server and not file else ():
+        if model.name == name:
+            return copy(model), ()
+    model = wire.declare(settings := models.resolve(name, file))
+    model.models_file = str(file.resolve()) if file and not server else ""
+    return model, settings.keys
+
+
+def set_model(
+    spec: "JobSpec", name: str, file: Path | None, server: "Server | None" = None
+) -> tuple[str, ...]:
+    """Returns the provider's keys."""
+    from clawjury import models, runtimes
+
+    (model, keys), recipe = choose_model(name, file, server), runtimes.find(spec.agent.name)
     # OpenAI serves both of its APIs at one address.
-    if recipe and settings.api_type == models.CHAT and list(recipe.apis) == [models.RESPONSES]:
-        settings = replace(settings, api_type=models.RESPONSES)
+    if recipe and model.api_type == models.CHAT and list(recipe.apis) == [models.RESPONSES]:
+        model.api_type = models.RESPONSES
     elif (
         recipe
-        and settings.api_type == models.RESPONSES
+        and model.api_type == models.RESPONSES
         and models.RESPONSES not in recipe.apis
         and models.CHAT in recipe.apis
     ):
-        settings = replace(settings, api_type=models.CHAT)
-    spec.model.CopyFrom(wire.declare(settings))
-    if file:
-        spec.model.models_file = str(file.resolve())
-    return settings.keys
+        model.api_type = models.CHAT
+    spec.model.CopyFrom(model)
+    return keys
 
 
-def keys_to_resume(model: "Model", file: Path | None) -> tuple[str, ...]:
+def known_file(model: "Model", server: "Server | None") -> Path | None:
+    """The file that the job took its model from. A server does not get to name a file of this machine."""
+    return Path(model.models_file) if model.models_file and not server else None
+
+
+def keys_to_resume(model: "Model", file: Path | None, server: "Server | None") -> tuple[str, ...]:
     from clawjury import models
 
-    if not model.name:
+    if not model.name or model.from_server:
         return ()
-    settings = models.resolve(model.name, file or (Path(model.models_file) if model.models_file else None))
+    settings = models.resolve(model.name, file or known_file(model, server))
     if (settings.base_url, settings.model_id) != (model.base_url, model.model_id):
         raise InputError(f"the job uses {model.model_id} at {model.base_url}; {model.name} now names another")
     return settings.keys

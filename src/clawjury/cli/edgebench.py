@@ -4,7 +4,7 @@ import json
 import os
 from pathlib import Path
 
-from clawjury import archive, layers, scratch
+from clawjury import archive, layers
 from clawjury.cli import driver, terminal
 from clawjury.errors import InputError
 from clawjury.models import CHAT, wire
@@ -31,8 +31,7 @@ def judge(task_file: Path, evidence: Path, model: str | None, *, no_judge: bool)
     spec.agent.submission.evidence_digests[task.id] = suite.add_archive(packed)
     # The protocol has no evaluator, so a task without a rule is never passed.
     keys = () if no_judge or is_unguarded(task) else _set_judge(spec, model)
-    with scratch.folder() as folder:
-        verdict = driver.grade(suite, spec, folder / "job", keys)[0].verdicts[0]
+    verdict = driver.grade(suite, spec, None, keys)[0].verdicts[0]
     return _block(*_stages(verdict, no_judge))
 
 

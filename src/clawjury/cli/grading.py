@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from clawjury.cli import judge_options as judges
-from clawjury.cli.agent_options import ModelsFile, keys_to_resume
-from clawjury.cli.options import AsJson, Concurrency, Include, JobPath, SigningKey, SuiteSource
+from clawjury.cli.agent_options import ModelsFile, keys_to_resume, known_file
+from clawjury.cli.options import AsJson, Concurrency, Include, JobPath, ServerUrl, SigningKey, SuiteSource
 from clawjury.errors import InputError
 
 if TYPE_CHECKING:
@@ -49,12 +49,13 @@ def grade(
     evaluate_all: judges.EvaluateAll = False,
     reference: judges.Reference = None,
     output: Kept = None,
+    server: ServerUrl = None,
     signing_key: SigningKey = None,
     as_json: AsJson = False,
 ) -> None:
     """Score work that was done elsewhere on one task."""
-    from clawjury import layers, scratch
-    from clawjury.cli import driver, terminal
+    from clawjury import layers
+    from clawjury.cli import driver, targets, terminal
     from clawjury.suites import load_suite
     from clawjury.v1.job_pb2 import JobSpec
 
@@ -72,10 +73,10 @@ def grade(
         _submit_files(spec.agent.submission, suite, files, trace)
     if evidence:
         spec.agent.submission.evidence_digests[task.id] = suite.add_archive(layers.pack(evidence))
-    keys = judges.set_judge(spec, suite, judge, no_judge, models, evaluate_all, reference)
-    with scratch.folder() as folder:
-        report, status = driver.grade(suite, spec, output or folder / "job", keys)
-        (terminal.print_json if as_json else terminal.print_trial)(report.trials[0])
+    remote = targets.connect(server)
+    keys = judges.set_judge(spec, suite, judge, no_judge, models, evaluate_all, reference, remote)
+    report, status = driver.grade(suite, spec, output, keys, remote)
+    (terminal.print_json if as_json else terminal.print_trial)(report.trials[0])
     raise typer.Exit(status)
 
 
@@ -104,30 +105,33 @@ def regrade(
     evaluate_all: judges.EvaluateAll = False,
     unscored: Annotated[bool, typer.Option("--unscored", help="Only trials that have no score.")] = False,
     concurrency: Concurrency = None,
+    server: ServerUrl = None,
     signing_key: SigningKey = None,
     as_json: AsJson = False,
 ) -> None:
     """Grade a job's stored trials again, with its judge or another. No agent runs."""
     from clawjury.cli import driver
+    from clawjury.cli.targets import Target
     from clawjury.jobs import JobFolder
     from clawjury.v1.job_service_pb2 import RegradeJobRequest
 
-    folder = JobFolder(job)
+    target = Target.to_continue(job, server)
+    folder = JobFolder(target.path)
     request = RegradeJobRequest(
         concurrency=concurrency or 0, judging=folder.judging(), only_unscored=unscored
     )
     judging = request.judging
     if judge is None:
-        request.judge_keys.extend(keys_to_resume(judging.model, models))
+        request.judge_keys.extend(keys_to_resume(judging.model, models, target.server))
     else:
-        known = Path(judging.model.models_file) if judging.model.models_file else None
+        known = known_file(judging.model, target.server)
         file = models or (known if known and known.exists() else None)
-        request.judge_keys.extend(judges.set_model(judging, judge, file))
+        request.judge_keys.extend(judges.set_model(judging, judge, file, target.server))
     if evaluate_all:
         if not judging.model.name:
             raise InputError("the evaluator needs a model: give --judge MODEL")
         judging.evaluate_all = True
-    raise typer.Exit(driver.regrade(folder, request, as_json=as_json))
+    raise typer.Exit(driver.regrade(target, folder, request, as_json=as_json))
 
 
 @judge_app.command()
@@ -141,18 +145,18 @@ def calibrate(
     ] = None,
     models: ModelsFile = None,
     output: Kept = None,
+    server: ServerUrl = None,
     as_json: AsJson = False,
 ) -> None:
     """Compare a judge's answers with labels: agreement, kappa, false passes and false failures."""
-    from clawjury import calibration, scratch
-    from clawjury.cli import driver, terminal
+    from clawjury import calibration
+    from clawjury.cli import driver, targets, terminal
     from clawjury.receipts import CLAWBENCH_SECRET_VARIABLE
 
     os.environ.pop(CLAWBENCH_SECRET_VARIABLE, None)  # Examples are not signed.
     labelled = calibration.load(labels or calibration.BUNDLED)
-    keys = judges.set_model(labelled.spec.judging, judge, models)
-    with scratch.folder() as folder:
-        report, status = driver.grade(labelled.suite, labelled.spec, output or folder / "job", keys)
+    keys = judges.set_model(labelled.spec.judging, judge, models, remote := targets.connect(server))
+    report, status = driver.grade(labelled.suite, labelled.spec, output, keys, remote)
     found = {
         "judge": judge,
         "labels": str(labels or "bundled, model-labelled"),

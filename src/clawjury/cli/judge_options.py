@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from clawjury.cli.agent_options import choose_model
 from clawjury.errors import InputError
 
 if TYPE_CHECKING:
+    from clawjury.remote import Server
     from clawjury.suites import Suite
     from clawjury.v1.job_pb2 import JobSpec, Judging
 
@@ -32,6 +34,7 @@ def set_judge(
     file: Path | None,
     evaluate_all: bool,
     reference: Path | None,
+    server: "Server | None",
 ) -> tuple[str, ...]:
     """Returns the provider's keys."""
     if name is None:
@@ -48,15 +51,11 @@ def set_judge(
         found = references.collect(reference, suite)
         spec.judging.references.update(found)
         terminal.say(f"{reference} has a person's run for {len(found)} of {len(suite.tasks)} tasks.")
-    return set_model(spec.judging, name, file)
+    return set_model(spec.judging, name, file, server)
 
 
-def set_model(judging: "Judging", name: str, file: Path | None) -> tuple[str, ...]:
+def set_model(judging: "Judging", name: str, file: Path | None, server: "Server | None") -> tuple[str, ...]:
     """Returns the provider's keys."""
-    from clawjury import models
-    from clawjury.models import wire
-
-    settings = models.resolve(name, file)
-    judging.model.CopyFrom(wire.declare(settings))
-    judging.model.models_file = str(file.resolve()) if file else ""
-    return settings.keys
+    model, keys = choose_model(name, file, server)
+    judging.model.CopyFrom(model)
+    return keys

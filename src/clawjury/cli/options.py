@@ -16,7 +16,13 @@ def _use_signing_key(path: Path | None) -> None:
 
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
-JobPath = Annotated[Path, typer.Argument(metavar="JOB", help="A job's folder.")]
+JobPath = Annotated[str, typer.Argument(metavar="JOB", help="A job's folder, or its name on the server.")]
+ServerUrl = Annotated[
+    str | None,
+    typer.Option(
+        "--server", metavar="URL", envvar="CLAWJURY_SERVER", help="Use this server, with $CLAWJURY_TOKEN."
+    ),
+]
 SuiteSource = Annotated[
     str,
     typer.Argument(
@@ -55,8 +61,11 @@ Concurrency = Annotated[
     ),
 ]
 Backend = Annotated[
-    Literal["local", "docker", "kubernetes"],
-    typer.Option(envvar="CLAWJURY_BACKEND", help="Where agents, browsers and verifiers run."),
+    Literal["local", "docker", "kubernetes"] | None,
+    typer.Option(
+        envvar="CLAWJURY_BACKEND",
+        help="Where agents, browsers and verifiers run. Default: local, or the server's.",
+    ),
 ]
 SigningKey = Annotated[
     Path | None,

@@ -20,6 +20,7 @@ from clawjury.cli.options import (
     JobPath,
     Output,
     Profile,
+    ServerUrl,
     SigningKey,
     SuiteSource,
 )
@@ -42,11 +43,20 @@ def _seconds(help: str) -> typer.models.OptionInfo:
 def demo(
     output: Output = None,
     concurrency: Concurrency = None,
-    backend: Backend = "local",
+    backend: Backend = None,
+    server: ServerUrl = None,
     as_json: AsJson = False,
 ) -> None:
     """Run the bundled suite with its reference agent. Needs no key and no internet."""
-    run("demo", agent="oracle", output=output, concurrency=concurrency, backend=backend, as_json=as_json)
+    run(
+        "demo",
+        agent="oracle",
+        output=output,
+        concurrency=concurrency,
+        backend=backend,
+        server=server,
+        as_json=as_json,
+    )
 
 
 @app.command()
@@ -119,13 +129,14 @@ def run(
     no_judge: judges.NoJudge = False,
     evaluate_all: judges.EvaluateAll = False,
     reference: judges.Reference = None,
-    backend: Backend = "local",
+    backend: Backend = None,
+    server: ServerUrl = None,
     signing_key: SigningKey = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check everything and run nothing.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Run an agent on a suite."""
-    from clawjury.cli import driver
+    from clawjury.cli import driver, targets
     from clawjury.suites import load_suite
     from clawjury.suites.clawprobench.profiles import choose
     from clawjury.suites.skills import with_skills
@@ -153,20 +164,32 @@ def run(
             ca_certificates=map(read_authority, ca_cert or []),
         ),
         secret_names=secret,
-        backend=backend,
+        backend=backend or "",
     )
+    remote = targets.connect(server)
     spec.agent.mounts.extend(map(os.path.abspath, mount or []))
     spec.agent.allowed_hosts.extend(agent_allow_host or [])
     spec.agent.setup, spec.agent.image = agent_setup or "", agent_image or ""
     chosen.set_variables(spec, agent_env or [])
     if 0 in (budget, trial_budget):
         raise InputError("a budget must be above 0 dollars")
-    keys = chosen.set_model(spec, model, models) if model else ()
+    keys = chosen.set_model(spec, model, models, remote) if model else ()
     request = RunJobRequest(concurrency=concurrency or 0, model_keys=keys, harness_address=listen or "")
     world.choose(spec, browser, mail, storage_state)
     request.credentials.CopyFrom(world.credentials(spec, suite.tasks))
-    request.judge_keys.extend(judges.set_judge(spec, suite, judge, no_judge, models, evaluate_all, reference))
-    raise typer.Exit(driver.run(suite, spec, output, request, dry_run=dry_run, as_json=as_json))
+    request.judge_keys.extend(
+        judges.set_judge(spec, suite, judge, no_judge, models, evaluate_all, reference, remote)
+    )
+    raise typer.Exit(
+        driver.run(
+            suite,
+            spec,
+            targets.Target.new(output, suite.name, remote),
+            request,
+            dry_run=dry_run,
+            as_json=as_json,
+        )
+    )
 
 
 @app.command()
@@ -176,23 +199,37 @@ def resume(
     models: chosen.ModelsFile = None,
     budget: chosen.Budget = None,
     listen: chosen.Listen = None,
+    secret: Annotated[
+        list[str] | None, _repeatable("NAME", "With --server: a secret of the job, to send again.")
+    ] = None,
+    storage_state: world.StorageState = None,
+    server: ServerUrl = None,
     signing_key: SigningKey = None,
     as_json: AsJson = False,
 ) -> None:
     """Finish a job: run the trials that have no score yet, and no other."""
     from clawjury.cli import driver
+    from clawjury.cli.targets import Target
     from clawjury.jobs import JobFolder
     from clawjury.v1.job_service_pb2 import RunJobRequest
 
-    folder = JobFolder(job)
-    keys = chosen.keys_to_resume(folder.job.spec.model, models)
+    target = Target.to_continue(job, server)
+    spec = (folder := JobFolder(target.path)).job.spec
+    # What leaves this machine is for its user to name, and not for a server.
+    if target.server and (unnamed := set(spec.secret_names).difference(secret or ())):
+        raise InputError(f"the job needs the secret {min(unnamed)}: allow that with --secret {min(unnamed)}")
+    if spec.storage_state_file and storage_state:
+        spec.storage_state_file = str(storage_state)
+    elif spec.storage_state_file and target.server:
+        raise InputError("the job starts logged in: give --storage-state FILE")
+    keys = chosen.keys_to_resume(spec.model, models, target.server)
     request = RunJobRequest(
         concurrency=concurrency or 0, model_keys=keys, budget_usd=budget, harness_address=listen or ""
     )
-    request.credentials.CopyFrom(world.credentials(folder.job.spec))
+    request.credentials.CopyFrom(world.credentials(spec))
     if judging := folder.judging():
-        request.judge_keys.extend(chosen.keys_to_resume(judging.model, models))
-    raise typer.Exit(driver.resume(folder, request, as_json=as_json))
+        request.judge_keys.extend(chosen.keys_to_resume(judging.model, models, target.server))
+    raise typer.Exit(driver.resume(target, folder, request, as_json=as_json))
 
 
 def split_mapping(text: str) -> tuple[str, str]:

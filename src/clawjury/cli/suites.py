@@ -5,7 +5,17 @@ from typing import Annotated
 
 import typer
 
-from clawjury.cli.options import AsJson, Concurrency, Exclude, Filter, Include, Profile, SuiteSource
+from clawjury.cli.options import (
+    AsJson,
+    Backend,
+    Concurrency,
+    Exclude,
+    Filter,
+    Include,
+    Profile,
+    ServerUrl,
+    SuiteSource,
+)
 from clawjury.errors import InputError
 
 app = typer.Typer()
@@ -185,13 +195,14 @@ def check(
         Path | None,
         typer.Option("--output", "-o", metavar="DIR", help="Keep the check's jobs in this folder."),
     ] = None,
+    backend: Backend = None,
+    server: ServerUrl = None,
     as_json: AsJson = False,
 ) -> None:
     """Find broken tasks: run each one's reference solution, and an agent that does nothing."""
     from clawjury import scratch
     from clawjury.authoring import checking
-    from clawjury.cli import driver, running, terminal
-    from clawjury.report import Report
+    from clawjury.cli import driver, running, targets, terminal
     from clawjury.suites import load_suite
     from clawjury.suites.clawprobench.profiles import choose
     from clawjury.v1.job_pb2 import NetworkPolicy
@@ -206,10 +217,15 @@ def check(
     with scratch.folder() as folder:
         reports = {}
         for name, (part, spec) in checking.plan(suite, network, offline=offline).items():
-            path = (output or folder) / name
-            if status := driver.run_unreported(part, spec, path, RunJobRequest(concurrency=concurrency or 0)):
+            spec.backend = backend or ""
+            target = targets.Target.incidental(
+                (output or folder) / name, f"check-{name}", targets.connect(server)
+            )
+            if status := driver.run_unreported(
+                part, spec, target, RunJobRequest(concurrency=concurrency or 0)
+            ):
                 raise typer.Exit(status)
-            reports[name] = Report.of(path)
+            reports[name] = target.report()
         found = checking.conclude(suite, reports)
     summary = found["summary"]
     if as_json:

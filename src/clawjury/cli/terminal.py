@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 if TYPE_CHECKING:
+    from clawjury.cli.targets import Target
     from clawjury.report import Report
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -58,15 +59,12 @@ def score_text(trial: dict[str, Any]) -> Text:
     return Text(f"{trial['score']:.2f}", "green" if trial["passed"] else "red")
 
 
-def show_reports(reports: Sequence["Report"], as_json: bool) -> None:
+def show_reports(jobs: Sequence[tuple["Target", "Report"]], as_json: bool) -> None:
     from clawjury.cli.figures import print_report
-    from clawjury.report.html import write_html
 
-    for report in reports:
-        try:
-            page = str(write_html(report).absolute())
-        except OSError as error:
-            page = f"not written: {error}"
+    reports = [report for _, report in jobs]
+    for target, report in jobs:
+        page = target.page(report)
         if not as_json:
             print_report(report)
             print(plain(f"Report: {page}"))

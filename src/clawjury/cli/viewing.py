@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from clawjury.cli.options import ServerUrl
+
 if TYPE_CHECKING:
     from clawjury.viewer.catalogue import Catalogue
 
@@ -14,8 +16,10 @@ app = typer.Typer()
 @app.command()
 def view(
     jobs: Annotated[
-        list[Path] | None,
-        typer.Argument(metavar="[JOB...]", help="Jobs, or folders of jobs. Default: ./jobs."),
+        list[str] | None,
+        typer.Argument(
+            metavar="[JOB...]", help="Jobs, or folders of jobs. Default: ./jobs, or the server's."
+        ),
     ] = None,
     export: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write the pages and their evidence here, and exit.")
@@ -26,6 +30,7 @@ def view(
     open_browser: Annotated[
         bool, typer.Option("--open", help="Open the URL in the default browser.")
     ] = False,
+    server: ServerUrl = None,
 ) -> None:
     """Browse jobs and trials in a web app, live while they run."""
     import asyncio
@@ -34,7 +39,13 @@ def view(
     from clawjury.viewer import static
     from clawjury.viewer.catalogue import Catalogue
 
-    catalogue = Catalogue(jobs or [Path("jobs")])
+    if server and not any("/" in job for job in jobs or ()):
+        from clawjury.cli import targets
+        from clawjury.viewer.following import ServerCatalogue
+
+        catalogue: Catalogue = ServerCatalogue(targets.required(server), jobs or [])
+    else:
+        catalogue = Catalogue(list(map(Path, jobs or ["jobs"])))
     if export:
         print(plain(str(static.export(catalogue, export).absolute())))
     else:

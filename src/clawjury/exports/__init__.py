@@ -17,7 +17,7 @@ _FILES: dict[str, Callable[[Report], bytes]] = {
     "clawprobench": published.as_clawprobench,
 }
 # Each returns notes for the user.
-_FOLDERS: dict[str, Callable[[Report, Path], list[str]]] = {
+FOLDERS: dict[str, Callable[[Report, Path], list[str]]] = {
     "atif": folders.write_atif,
     "clawbench": folders.write_clawbench,
     "public": folders.write_public,
@@ -28,12 +28,12 @@ def write(report: Report, form: str, output: Path | None) -> list[str]:
     """To standard output, if there is no `output`. Returns notes for the user."""
     if output and output.resolve().is_relative_to(report.folder.path.resolve()):
         raise InputError(f"{output} lies in the job, which would then no longer verify")
-    if form in _FOLDERS:
+    if form in FOLDERS:
         if not output:
             raise InputError(f"{form} is a folder; name it with -o")
         if output.exists() and (not output.is_dir() or any(output.iterdir())):
             raise InputError(f"{output} exists and is not empty")
-        return _FOLDERS[form](report, output)
+        return FOLDERS[form](report, output)
     if not output and form == "parquet" and sys.stdout.isatty():
         raise InputError("parquet is not text; name a file with -o")
     data = _FILES[form](report)

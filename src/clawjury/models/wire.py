@@ -15,6 +15,6 @@ def declare(settings: ModelSettings) -> Model:
 
 def settings_of(model: Model, keys: Iterable[str]) -> ModelSettings:
     fields = protojson.to_dict(model)
-    del fields["models_file"]
+    del fields["models_file"], fields["from_server"]
     fields["prices"] = tuple(Prices(**price) for price in fields["prices"])
     return ModelSettings(**fields, keys=tuple(keys))

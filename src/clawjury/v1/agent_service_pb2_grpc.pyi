@@ -16,6 +16,8 @@ class AgentServiceStub:
     """The contract for a harness that runs its agent outside clawjury's sandbox.
     It is served while a job of the agent `external` runs. Agents in the sandbox receive the same `Assignment`.
     A wrong token, or that of a trial that is over, gives UNAUTHENTICATED.
+    On a server each call also carries `authorization: Bearer TOKEN`, with the role `agent`, and one that gives
+    UNAVAILABLE is to be repeated.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -30,6 +32,8 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
     """The contract for a harness that runs its agent outside clawjury's sandbox.
     It is served while a job of the agent `external` runs. Agents in the sandbox receive the same `Assignment`.
     A wrong token, or that of a trial that is over, gives UNAUTHENTICATED.
+    On a server each call also carries `authorization: Bearer TOKEN`, with the role `agent`, and one that gives
+    UNAVAILABLE is to be repeated.
     """
 
     @_abc_1.abstractmethod

@@ -26,7 +26,7 @@ from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15\x63lawjury/v1/job.proto\x12\x0b\x63lawjury.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd8\x01\n\x03Job\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\x05\x12\n\n\x02id\x18\x02 \x01(\t\x12/\n\x0b\x63reate_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x18\n\x10\x63lawjury_version\x18\x04 \x01(\t\x12\"\n\x04spec\x18\x05 \x01(\x0b\x32\x14.clawjury.v1.JobSpec\x12\'\n\x05tasks\x18\x06 \x03(\x0b\x32\x18.clawjury.v1.PlannedTask\x12\x15\n\rinput_digests\x18\x07 \x03(\t\")\n\x0bPlannedTask\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\"\xa7\x04\n\x07JobSpec\x12\r\n\x05suite\x18\x01 \x01(\t\x12%\n\x05\x61gent\x18\x02 \x01(\x0b\x32\x16.clawjury.v1.AgentSpec\x12\x10\n\x08\x61ttempts\x18\x03 \x01(\x05\x12-\n\ntime_limit\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12-\n\nidle_limit\x18\x05 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x0f\n\x07retries\x18\x06 \x01(\x05\x12%\n\x07judging\x18\x14 \x01(\x0b\x32\x14.clawjury.v1.Judging\x12\x17\n\x0f\x61llow_unguarded\x18\x07 \x01(\x08\x12+\n\x07network\x18\x08 \x01(\x0b\x32\x1a.clawjury.v1.NetworkPolicy\x12\x14\n\x0csecret_names\x18\t \x03(\t\x12\x14\n\x0chidden_paths\x18\n \x03(\t\x12!\n\x05model\x18\x0b \x01(\x0b\x32\x12.clawjury.v1.Model\x12\x12\n\nbudget_usd\x18\x0c \x01(\x01\x12\x18\n\x10trial_budget_usd\x18\r \x01(\x01\x12(\n\x05lease\x18\x0e \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x16\n\x0ehosted_browser\x18\x0f \x01(\t\x12\x0c\n\x04mail\x18\x10 \x01(\x08\x12\x1a\n\x12storage_state_file\x18\x11 \x01(\t\x12\x0f\n\x07\x62\x61\x63kend\x18\x12 \x01(\t\"v\n\x0b\x43redentials\x12\x13\n\x0b\x62rowser_url\x18\x01 \x01(\t\x12\x13\n\x0b\x62rowser_key\x18\x02 \x01(\t\x12&\n\x04mail\x18\x03 \x01(\x0b\x32\x18.clawjury.v1.MailAccount\x12\x15\n\rstorage_state\x18\x04 \x01(\t\"B\n\x0bMailAccount\x12\x10\n\x08imap_url\x18\x01 \x01(\t\x12\x10\n\x08smtp_url\x18\x02 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x03 \x01(\t\"\xaf\x01\n\x07Judging\x12!\n\x05model\x18\x01 \x01(\x0b\x32\x12.clawjury.v1.Model\x12\x14\n\x0c\x65valuate_all\x18\x02 \x01(\x08\x12\x38\n\nreferences\x18\x03 \x03(\x0b\x32$.clawjury.v1.Judging.ReferencesEntry\x1a\x31\n\x0fReferencesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xb6\x02\n\x05Model\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08model_id\x18\x02 \x01(\t\x12\x10\n\x08\x62\x61se_url\x18\x03 \x01(\t\x12\x10\n\x08\x61pi_type\x18\x04 \x01(\t\x12\x1b\n\x0ethinking_level\x18\x05 \x01(\tH\x00\x88\x01\x01\x12\x18\n\x0btemperature\x18\x06 \x01(\x01H\x01\x88\x01\x01\x12\x17\n\nmax_tokens\x18\x07 \x01(\x05H\x02\x88\x01\x01\x12\x1b\n\x0e\x63ontext_window\x18\x08 \x01(\x05H\x03\x88\x01\x01\x12\"\n\x06prices\x18\t \x03(\x0b\x32\x12.clawjury.v1.Price\x12\x13\n\x0bmodels_file\x18\n \x01(\tB\x11\n\x0f_thinking_levelB\x0e\n\x0c_temperatureB\r\n\x0b_max_tokensB\x11\n\x0f_context_window\"`\n\x05Price\x12\r\n\x05input\x18\x01 \x01(\x01\x12\x0e\n\x06output\x18\x02 \x01(\x01\x12\x0e\n\x06\x63\x61\x63hed\x18\x03 \x01(\x01\x12\x13\n\x0b\x63\x61\x63he_write\x18\x04 \x01(\x01\x12\x13\n\x0b\x66rom_tokens\x18\x05 \x01(\x05\"\xd3\x02\n\tAgentSpec\x12\x0e\n\x04name\x18\x01 \x01(\tH\x00\x12\x11\n\x07\x63ommand\x18\x02 \x01(\tH\x00\x12-\n\nsubmission\x18\x04 \x01(\x0b\x32\x17.clawjury.v1.SubmissionH\x00\x12\x0e\n\x06mounts\x18\x03 \x03(\t\x12<\n\x0b\x65nvironment\x18\x05 \x03(\x0b\x32\'.clawjury.v1.AgentSpec.EnvironmentEntry\x12\x15\n\rallowed_hosts\x18\x06 \x03(\t\x12\r\n\x05setup\x18\x07 \x01(\t\x12\x14\n\x0csetup_folder\x18\x08 \x01(\t\x12\x0f\n\x07version\x18\t \x01(\t\x12\x0e\n\x06\x64igest\x18\n \x01(\t\x12\r\n\x05image\x18\x0b \x01(\t\x1a\x32\n\x10\x45nvironmentEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x06\n\x04kind\"\xb8\x01\n\nSubmission\x12\x14\n\x0c\x66iles_digest\x18\x01 \x01(\t\x12\x14\n\x0ctrace_digest\x18\x02 \x01(\t\x12\x46\n\x10\x65vidence_digests\x18\x03 \x03(\x0b\x32,.clawjury.v1.Submission.EvidenceDigestsEntry\x1a\x36\n\x14\x45videnceDigestsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xc9\x01\n\rNetworkPolicy\x12\x15\n\rallowed_hosts\x18\x01 \x03(\t\x12\x41\n\x0cmapped_hosts\x18\x02 \x03(\x0b\x32+.clawjury.v1.NetworkPolicy.MappedHostsEntry\x12\x17\n\x0f\x63\x61_certificates\x18\x03 \x03(\t\x12\x11\n\tdemo_site\x18\x04 \x01(\x08\x1a\x32\n\x10MappedHostsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15\x63lawjury/v1/job.proto\x12\x0b\x63lawjury.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xeb\x01\n\x03Job\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\x05\x12\n\n\x02id\x18\x02 \x01(\t\x12/\n\x0b\x63reate_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x18\n\x10\x63lawjury_version\x18\x04 \x01(\t\x12\"\n\x04spec\x18\x05 \x01(\x0b\x32\x14.clawjury.v1.JobSpec\x12\'\n\x05tasks\x18\x06 \x03(\x0b\x32\x18.clawjury.v1.PlannedTask\x12\x15\n\rinput_digests\x18\x07 \x03(\t\x12\x11\n\tsubmitter\x18\x08 \x01(\t\")\n\x0bPlannedTask\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\"\xa7\x04\n\x07JobSpec\x12\r\n\x05suite\x18\x01 \x01(\t\x12%\n\x05\x61gent\x18\x02 \x01(\x0b\x32\x16.clawjury.v1.AgentSpec\x12\x10\n\x08\x61ttempts\x18\x03 \x01(\x05\x12-\n\ntime_limit\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12-\n\nidle_limit\x18\x05 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x0f\n\x07retries\x18\x06 \x01(\x05\x12%\n\x07judging\x18\x14 \x01(\x0b\x32\x14.clawjury.v1.Judging\x12\x17\n\x0f\x61llow_unguarded\x18\x07 \x01(\x08\x12+\n\x07network\x18\x08 \x01(\x0b\x32\x1a.clawjury.v1.NetworkPolicy\x12\x14\n\x0csecret_names\x18\t \x03(\t\x12\x14\n\x0chidden_paths\x18\n \x03(\t\x12!\n\x05model\x18\x0b \x01(\x0b\x32\x12.clawjury.v1.Model\x12\x12\n\nbudget_usd\x18\x0c \x01(\x01\x12\x18\n\x10trial_budget_usd\x18\r \x01(\x01\x12(\n\x05lease\x18\x0e \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x16\n\x0ehosted_browser\x18\x0f \x01(\t\x12\x0c\n\x04mail\x18\x10 \x01(\x08\x12\x1a\n\x12storage_state_file\x18\x11 \x01(\t\x12\x0f\n\x07\x62\x61\x63kend\x18\x12 \x01(\t\"v\n\x0b\x43redentials\x12\x13\n\x0b\x62rowser_url\x18\x01 \x01(\t\x12\x13\n\x0b\x62rowser_key\x18\x02 \x01(\t\x12&\n\x04mail\x18\x03 \x01(\x0b\x32\x18.clawjury.v1.MailAccount\x12\x15\n\rstorage_state\x18\x04 \x01(\t\"B\n\x0bMailAccount\x12\x10\n\x08imap_url\x18\x01 \x01(\t\x12\x10\n\x08smtp_url\x18\x02 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x03 \x01(\t\"\xaf\x01\n\x07Judging\x12!\n\x05model\x18\x01 \x01(\x0b\x32\x12.clawjury.v1.Model\x12\x14\n\x0c\x65valuate_all\x18\x02 \x01(\x08\x12\x38\n\nreferences\x18\x03 \x03(\x0b\x32$.clawjury.v1.Judging.ReferencesEntry\x1a\x31\n\x0fReferencesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xcb\x02\n\x05Model\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08model_id\x18\x02 \x01(\t\x12\x10\n\x08\x62\x61se_url\x18\x03 \x01(\t\x12\x10\n\x08\x61pi_type\x18\x04 \x01(\t\x12\x1b\n\x0ethinking_level\x18\x05 \x01(\tH\x00\x88\x01\x01\x12\x18\n\x0btemperature\x18\x06 \x01(\x01H\x01\x88\x01\x01\x12\x17\n\nmax_tokens\x18\x07 \x01(\x05H\x02\x88\x01\x01\x12\x1b\n\x0e\x63ontext_window\x18\x08 \x01(\x05H\x03\x88\x01\x01\x12\"\n\x06prices\x18\t \x03(\x0b\x32\x12.clawjury.v1.Price\x12\x13\n\x0bmodels_file\x18\n \x01(\t\x12\x13\n\x0b\x66rom_server\x18\x0b \x01(\x08\x42\x11\n\x0f_thinking_levelB\x0e\n\x0c_temperatureB\r\n\x0b_max_tokensB\x11\n\x0f_context_window\"`\n\x05Price\x12\r\n\x05input\x18\x01 \x01(\x01\x12\x0e\n\x06output\x18\x02 \x01(\x01\x12\x0e\n\x06\x63\x61\x63hed\x18\x03 \x01(\x01\x12\x13\n\x0b\x63\x61\x63he_write\x18\x04 \x01(\x01\x12\x13\n\x0b\x66rom_tokens\x18\x05 \x01(\x05\"\xd3\x02\n\tAgentSpec\x12\x0e\n\x04name\x18\x01 \x01(\tH\x00\x12\x11\n\x07\x63ommand\x18\x02 \x01(\tH\x00\x12-\n\nsubmission\x18\x04 \x01(\x0b\x32\x17.clawjury.v1.SubmissionH\x00\x12\x0e\n\x06mounts\x18\x03 \x03(\t\x12<\n\x0b\x65nvironment\x18\x05 \x03(\x0b\x32\'.clawjury.v1.AgentSpec.EnvironmentEntry\x12\x15\n\rallowed_hosts\x18\x06 \x03(\t\x12\r\n\x05setup\x18\x07 \x01(\t\x12\x14\n\x0csetup_folder\x18\x08 \x01(\t\x12\x0f\n\x07version\x18\t \x01(\t\x12\x0e\n\x06\x64igest\x18\n \x01(\t\x12\r\n\x05image\x18\x0b \x01(\t\x1a\x32\n\x10\x45nvironmentEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x06\n\x04kind\"\xb8\x01\n\nSubmission\x12\x14\n\x0c\x66iles_digest\x18\x01 \x01(\t\x12\x14\n\x0ctrace_digest\x18\x02 \x01(\t\x12\x46\n\x10\x65vidence_digests\x18\x03 \x03(\x0b\x32,.clawjury.v1.Submission.EvidenceDigestsEntry\x1a\x36\n\x14\x45videnceDigestsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xc9\x01\n\rNetworkPolicy\x12\x15\n\rallowed_hosts\x18\x01 \x03(\t\x12\x41\n\x0cmapped_hosts\x18\x02 \x03(\x0b\x32+.clawjury.v1.NetworkPolicy.MappedHostsEntry\x12\x17\n\x0f\x63\x61_certificates\x18\x03 \x03(\t\x12\x11\n\tdemo_site\x18\x04 \x01(\x08\x1a\x32\n\x10MappedHostsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -42,33 +42,33 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_NETWORKPOLICY_MAPPEDHOSTSENTRY']._loaded_options = None
   _globals['_NETWORKPOLICY_MAPPEDHOSTSENTRY']._serialized_options = b'8\001'
   _globals['_JOB']._serialized_start=104
-  _globals['_JOB']._serialized_end=320
-  _globals['_PLANNEDTASK']._serialized_start=322
-  _globals['_PLANNEDTASK']._serialized_end=363
-  _globals['_JOBSPEC']._serialized_start=366
-  _globals['_JOBSPEC']._serialized_end=917
-  _globals['_CREDENTIALS']._serialized_start=919
-  _globals['_CREDENTIALS']._serialized_end=1037
-  _globals['_MAILACCOUNT']._serialized_start=1039
-  _globals['_MAILACCOUNT']._serialized_end=1105
-  _globals['_JUDGING']._serialized_start=1108
-  _globals['_JUDGING']._serialized_end=1283
-  _globals['_JUDGING_REFERENCESENTRY']._serialized_start=1234
-  _globals['_JUDGING_REFERENCESENTRY']._serialized_end=1283
-  _globals['_MODEL']._serialized_start=1286
-  _globals['_MODEL']._serialized_end=1596
-  _globals['_PRICE']._serialized_start=1598
-  _globals['_PRICE']._serialized_end=1694
-  _globals['_AGENTSPEC']._serialized_start=1697
-  _globals['_AGENTSPEC']._serialized_end=2036
-  _globals['_AGENTSPEC_ENVIRONMENTENTRY']._serialized_start=1978
-  _globals['_AGENTSPEC_ENVIRONMENTENTRY']._serialized_end=2028
-  _globals['_SUBMISSION']._serialized_start=2039
-  _globals['_SUBMISSION']._serialized_end=2223
-  _globals['_SUBMISSION_EVIDENCEDIGESTSENTRY']._serialized_start=2169
-  _globals['_SUBMISSION_EVIDENCEDIGESTSENTRY']._serialized_end=2223
-  _globals['_NETWORKPOLICY']._serialized_start=2226
-  _globals['_NETWORKPOLICY']._serialized_end=2427
-  _globals['_NETWORKPOLICY_MAPPEDHOSTSENTRY']._serialized_start=2377
-  _globals['_NETWORKPOLICY_MAPPEDHOSTSENTRY']._serialized_end=2427
+  _globals['_JOB']._serialized_end=339
+  _globals['_PLANNEDTASK']._serialized_start=341
+  _globals['_PLANNEDTASK']._serialized_end=382
+  _globals['_JOBSPEC']._serialized_start=385
+  _globals['_JOBSPEC']._serialized_end=936
+  _globals['_CREDENTIALS']._serialized_start=938
+  _globals['_CREDENTIALS']._serialized_end=1056
+  _globals['_MAILACCOUNT']._serialized_start=1058
+  _globals['_MAILACCOUNT']._serialized_end=1124
+  _globals['_JUDGING']._serialized_start=1127
+  _globals['_JUDGING']._serialized_end=1302
+  _globals['_JUDGING_REFERENCESENTRY']._serialized_start=1253
+  _globals['_JUDGING_REFERENCESENTRY']._serialized_end=1302
+  _globals['_MODEL']._serialized_start=1305
+  _globals['_MODEL']._serialized_end=1636
+  _globals['_PRICE']._serialized_start=1638
+  _globals['_PRICE']._serialized_end=1734
+  _globals['_AGENTSPEC']._serialized_start=1737
+  _globals['_AGENTSPEC']._serialized_end=2076
+  _globals['_AGENTSPEC_ENVIRONMENTENTRY']._serialized_start=2018
+  _globals['_AGENTSPEC_ENVIRONMENTENTRY']._serialized_end=2068
+  _globals['_SUBMISSION']._serialized_start=2079
+  _globals['_SUBMISSION']._serialized_end=2263
+  _globals['_SUBMISSION_EVIDENCEDIGESTSENTRY']._serialized_start=2209
+  _globals['_SUBMISSION_EVIDENCEDIGESTSENTRY']._serialized_end=2263
+  _globals['_NETWORKPOLICY']._serialized_start=2266
+  _globals['_NETWORKPOLICY']._serialized_end=2467
+  _globals['_NETWORKPOLICY_MAPPEDHOSTSENTRY']._serialized_start=2417
+  _globals['_NETWORKPOLICY_MAPPEDHOSTSENTRY']._serialized_end=2467
 # @@protoc_insertion_point(module_scope)

@@ -33,12 +33,15 @@ class Job(_message.Message):
     SPEC_FIELD_NUMBER: _builtins.int
     TASKS_FIELD_NUMBER: _builtins.int
     INPUT_DIGESTS_FIELD_NUMBER: _builtins.int
+    SUBMITTER_FIELD_NUMBER: _builtins.int
     format_version: _builtins.int
     """The version of the job folder's format."""
     id: _builtins.str
     """Random, so that no other job's receipts or seals fit this one."""
     clawjury_version: _builtins.str
     """The version of clawjury that created it."""
+    submitter: _builtins.str
+    """On a server, the name of the token that created it. No other name may run, regrade or cancel it."""
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp:
         """When the job was created."""
@@ -65,10 +68,11 @@ class Job(_message.Message):
         spec: Global___JobSpec | None = ...,
         tasks: _abc.Iterable[Global___PlannedTask] | None = ...,
         input_digests: _abc.Iterable[_builtins.str] | None = ...,
+        submitter: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "spec", b"spec"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["clawjury_version", b"clawjury_version", "create_time", b"create_time", "format_version", b"format_version", "id", b"id", "input_digests", b"input_digests", "spec", b"spec", "tasks", b"tasks"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["clawjury_version", b"clawjury_version", "create_time", b"create_time", "format_version", b"format_version", "id", b"id", "input_digests", b"input_digests", "spec", b"spec", "submitter", b"submitter", "tasks", b"tasks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -348,6 +352,7 @@ class Model(_message.Message):
     CONTEXT_WINDOW_FIELD_NUMBER: _builtins.int
     PRICES_FIELD_NUMBER: _builtins.int
     MODELS_FILE_FIELD_NUMBER: _builtins.int
+    FROM_SERVER_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """As the user gave it."""
     model_id: _builtins.str
@@ -366,6 +371,8 @@ class Model(_message.Message):
     """The most tokens of one prompt."""
     models_file: _builtins.str
     """The file that named it, on the submitter's machine, where `resume` looks for its keys. No sandbox sees it."""
+    from_server: _builtins.bool
+    """One of a server's own models. The server fills in the other fields by `name`, and has the keys."""
     @_builtins.property
     def prices(self) -> _containers.RepeatedCompositeFieldContainer[Global___Price]:
         """By the prompt's length. Empty if unknown."""
@@ -383,10 +390,11 @@ class Model(_message.Message):
         context_window: _builtins.int | None = ...,
         prices: _abc.Iterable[Global___Price] | None = ...,
         models_file: _builtins.str = ...,
+        from_server: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_context_window", b"_context_window", "_max_tokens", b"_max_tokens", "_temperature", b"_temperature", "_thinking_level", b"_thinking_level", "context_window", b"context_window", "max_tokens", b"max_tokens", "temperature", b"temperature", "thinking_level", b"thinking_level"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_context_window", b"_context_window", "_max_tokens", b"_max_tokens", "_temperature", b"_temperature", "_thinking_level", b"_thinking_level", "api_type", b"api_type", "base_url", b"base_url", "context_window", b"context_window", "max_tokens", b"max_tokens", "model_id", b"model_id", "models_file", b"models_file", "name", b"name", "prices", b"prices", "temperature", b"temperature", "thinking_level", b"thinking_level"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_context_window", b"_context_window", "_max_tokens", b"_max_tokens", "_temperature", b"_temperature", "_thinking_level", b"_thinking_level", "api_type", b"api_type", "base_url", b"base_url", "context_window", b"context_window", "from_server", b"from_server", "max_tokens", b"max_tokens", "model_id", b"model_id", "models_file", b"models_file", "name", b"name", "prices", b"prices", "temperature", b"temperature", "thinking_level", b"thinking_level"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__context_window: _TypeAlias = _typing.Literal["context_window"]  # noqa: Y015
     _WhichOneofArgType__context_window: _TypeAlias = _typing.Literal["_context_window", b"_context_window"]  # noqa: Y015

@@ -25,9 +25,10 @@ _sym_db = _symbol_database.Default()
 from clawjury.v1 import job_pb2 as clawjury_dot_v1_dot_job__pb2
 from clawjury.v1 import task_pb2 as clawjury_dot_v1_dot_task__pb2
 from clawjury.v1 import trial_pb2 as clawjury_dot_v1_dot_trial__pb2
+from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x63lawjury/v1/job_service.proto\x12\x0b\x63lawjury.v1\x1a\x15\x63lawjury/v1/job.proto\x1a\x16\x63lawjury/v1/task.proto\x1a\x17\x63lawjury/v1/trial.proto\"\x8e\x01\n\x10\x43reateJobRequest\x12(\n\x06header\x18\x01 \x01(\x0b\x32\x16.clawjury.v1.JobHeaderH\x00\x12!\n\x04task\x18\x02 \x01(\x0b\x32\x11.clawjury.v1.TaskH\x00\x12%\n\x07\x61rchive\x18\x03 \x01(\x0b\x32\x12.clawjury.v1.ChunkH\x00\x42\x06\n\x04part\"=\n\tJobHeader\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\"\n\x04spec\x18\x02 \x01(\x0b\x32\x14.clawjury.v1.JobSpec\"2\n\x11\x43reateJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.clawjury.v1.Job\"\xcb\x02\n\rRunJobRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x63oncurrency\x18\x02 \x01(\x05\x12\x38\n\x07secrets\x18\x03 \x03(\x0b\x32\'.clawjury.v1.RunJobRequest.SecretsEntry\x12\x12\n\nmodel_keys\x18\x04 \x03(\t\x12\x12\n\njudge_keys\x18\x14 \x03(\t\x12\x17\n\nbudget_usd\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x17\n\x0fharness_address\x18\x06 \x01(\t\x12\x15\n\rharness_token\x18\x07 \x01(\t\x12-\n\x0b\x63redentials\x18\x08 \x01(\x0b\x32\x18.clawjury.v1.Credentials\x1a.\n\x0cSecretsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\r\n\x0b_budget_usd\"y\n\x0eRunJobResponse\x12\x0f\n\x07planned\x18\x01 \x01(\x05\x12\x11\n\tremaining\x18\x02 \x01(\x05\x12\x13\n\x0b\x63oncurrency\x18\x03 \x01(\x05\x12\x17\n\x0fharness_address\x18\x04 \x01(\t\x12\x15\n\rharness_token\x18\x05 \x01(\t\"\x88\x01\n\x11RegradeJobRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x63oncurrency\x18\x02 \x01(\x05\x12%\n\x07judging\x18\x03 \x01(\x0b\x32\x14.clawjury.v1.Judging\x12\x12\n\njudge_keys\x18\x04 \x03(\t\x12\x15\n\ronly_unscored\x18\x05 \x01(\x08\"M\n\x12RegradeJobResponse\x12\x0f\n\x07planned\x18\x01 \x01(\x05\x12\x11\n\tremaining\x18\x02 \x01(\x05\x12\x13\n\x0b\x63oncurrency\x18\x03 \x01(\x05\"\x1f\n\x0fWatchJobRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\xd2\x01\n\x10WatchJobResponse\x12\'\n\x07started\x18\x01 \x01(\x0b\x32\x14.clawjury.v1.TrialIdH\x00\x12\'\n\x07retried\x18\x02 \x01(\x0b\x32\x14.clawjury.v1.VerdictH\x00\x12(\n\x08\x66inished\x18\x03 \x01(\x0b\x32\x14.clawjury.v1.VerdictH\x00\x12$\n\x05\x65nded\x18\x04 \x01(\x0b\x32\x13.clawjury.v1.JobEndH\x00\x12\x13\n\tspent_usd\x18\x05 \x01(\x01H\x00\x42\x07\n\x05\x65vent\")\n\x06JobEnd\x12\x10\n\x08\x63omplete\x18\x01 \x01(\x08\x12\r\n\x05\x65rror\x18\x02 \x01(\t\" \n\x10\x43\x61ncelJobRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x13\n\x11\x43\x61ncelJobResponse2\x83\x03\n\nJobService\x12L\n\tCreateJob\x12\x1d.clawjury.v1.CreateJobRequest\x1a\x1e.clawjury.v1.CreateJobResponse(\x01\x12\x41\n\x06RunJob\x12\x1a.clawjury.v1.RunJobRequest\x1a\x1b.clawjury.v1.RunJobResponse\x12M\n\nRegradeJob\x12\x1e.clawjury.v1.RegradeJobRequest\x1a\x1f.clawjury.v1.RegradeJobResponse\x12I\n\x08WatchJob\x12\x1c.clawjury.v1.WatchJobRequest\x1a\x1d.clawjury.v1.WatchJobResponse0\x01\x12J\n\tCancelJob\x12\x1d.clawjury.v1.CancelJobRequest\x1a\x1e.clawjury.v1.CancelJobResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x63lawjury/v1/job_service.proto\x12\x0b\x63lawjury.v1\x1a\x15\x63lawjury/v1/job.proto\x1a\x16\x63lawjury/v1/task.proto\x1a\x17\x63lawjury/v1/trial.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8e\x01\n\x10\x43reateJobRequest\x12(\n\x06header\x18\x01 \x01(\x0b\x32\x16.clawjury.v1.JobHeaderH\x00\x12!\n\x04task\x18\x02 \x01(\x0b\x32\x11.clawjury.v1.TaskH\x00\x12%\n\x07\x61rchive\x18\x03 \x01(\x0b\x32\x12.clawjury.v1.ChunkH\x00\x42\x06\n\x04part\"=\n\tJobHeader\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\"\n\x04spec\x18\x02 \x01(\x0b\x32\x14.clawjury.v1.JobSpec\"2\n\x11\x43reateJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.clawjury.v1.Job\"\xcb\x02\n\rRunJobRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x63oncurrency\x18\x02 \x01(\x05\x12\x38\n\x07secrets\x18\x03 \x03(\x0b\x32\'.clawjury.v1.RunJobRequest.SecretsEntry\x12\x12\n\nmodel_keys\x18\x04 \x03(\t\x12\x12\n\njudge_keys\x18\x14 \x03(\t\x12\x17\n\nbudget_usd\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x17\n\x0fharness_address\x18\x06 \x01(\t\x12\x15\n\rharness_token\x18\x07 \x01(\t\x12-\n\x0b\x63redentials\x18\x08 \x01(\x0b\x32\x18.clawjury.v1.Credentials\x1a.\n\x0cSecretsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\r\n\x0b_budget_usd\"y\n\x0eRunJobResponse\x12\x0f\n\x07planned\x18\x01 \x01(\x05\x12\x11\n\tremaining\x18\x02 \x01(\x05\x12\x13\n\x0b\x63oncurrency\x18\x03 \x01(\x05\x12\x17\n\x0fharness_address\x18\x04 \x01(\t\x12\x15\n\rharness_token\x18\x05 \x01(\t\"\x88\x01\n\x11RegradeJobRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x63oncurrency\x18\x02 \x01(\x05\x12%\n\x07judging\x18\x03 \x01(\x0b\x32\x14.clawjury.v1.Judging\x12\x12\n\njudge_keys\x18\x04 \x03(\t\x12\x15\n\ronly_unscored\x18\x05 \x01(\x08\"M\n\x12RegradeJobResponse\x12\x0f\n\x07planned\x18\x01 \x01(\x05\x12\x11\n\tremaining\x18\x02 \x01(\x05\x12\x13\n\x0b\x63oncurrency\x18\x03 \x01(\x05\".\n\x0fWatchJobRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x02 \x01(\x03\"\xe2\x01\n\x10WatchJobResponse\x12\'\n\x07started\x18\x01 \x01(\x0b\x32\x14.clawjury.v1.TrialIdH\x00\x12\'\n\x07retried\x18\x02 \x01(\x0b\x32\x14.clawjury.v1.VerdictH\x00\x12(\n\x08\x66inished\x18\x03 \x01(\x0b\x32\x14.clawjury.v1.VerdictH\x00\x12$\n\x05\x65nded\x18\x04 \x01(\x0b\x32\x13.clawjury.v1.JobEndH\x00\x12\x13\n\tspent_usd\x18\x05 \x01(\x01H\x00\x12\x0e\n\x06\x63ursor\x18\x06 \x01(\x03\x42\x07\n\x05\x65vent\")\n\x06JobEnd\x12\x10\n\x08\x63omplete\x18\x01 \x01(\x08\x12\r\n\x05\x65rror\x18\x02 \x01(\t\" \n\x10\x43\x61ncelJobRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x13\n\x11\x43\x61ncelJobResponse\"\x12\n\x10GetServerRequest\"\x8c\x01\n\x11GetServerResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0f\n\x07\x62\x61\x63kend\x18\x02 \x01(\t\x12\x12\n\npublic_key\x18\x03 \x01(\t\x12\x0e\n\x06\x63\x61ller\x18\x04 \x01(\t\x12\r\n\x05roles\x18\x05 \x03(\t\x12\"\n\x06models\x18\x06 \x03(\x0b\x32\x12.clawjury.v1.Model\"8\n\x0fListJobsRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"R\n\x10ListJobsResponse\x12%\n\x04jobs\x18\x01 \x03(\x0b\x32\x17.clawjury.v1.JobSummary\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xac\x01\n\nJobSummary\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tsubmitter\x18\x02 \x01(\t\x12/\n\x0b\x63reate_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05suite\x18\x04 \x01(\t\x12\r\n\x05\x61gent\x18\x05 \x01(\t\x12\x0e\n\x06trials\x18\x06 \x01(\x05\x12\x0f\n\x07running\x18\x07 \x01(\x08\x12\r\n\x05seals\x18\x08 \x01(\x05\"F\n\x10ListFilesRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06\x66older\x18\x02 \x01(\t\x12\x14\n\x0cresults_only\x18\x03 \x01(\x08\"{\n\x11ListFilesResponse\x12\x38\n\x05sizes\x18\x01 \x03(\x0b\x32).clawjury.v1.ListFilesResponse.SizesEntry\x1a,\n\nSizesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\"/\n\x10ReadFilesRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05paths\x18\x02 \x03(\t\"/\n\x11ReadFilesResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x0c\n\x04last\x18\x02 \x01(\x08\x32\xb4\x05\n\nJobService\x12L\n\tCreateJob\x12\x1d.clawjury.v1.CreateJobRequest\x1a\x1e.clawjury.v1.CreateJobResponse(\x01\x12\x41\n\x06RunJob\x12\x1a.clawjury.v1.RunJobRequest\x1a\x1b.clawjury.v1.RunJobResponse\x12M\n\nRegradeJob\x12\x1e.clawjury.v1.RegradeJobRequest\x1a\x1f.clawjury.v1.RegradeJobResponse\x12I\n\x08WatchJob\x12\x1c.clawjury.v1.WatchJobRequest\x1a\x1d.clawjury.v1.WatchJobResponse0\x01\x12J\n\tCancelJob\x12\x1d.clawjury.v1.CancelJobRequest\x1a\x1e.clawjury.v1.CancelJobResponse\x12J\n\tGetServer\x12\x1d.clawjury.v1.GetServerRequest\x1a\x1e.clawjury.v1.GetServerResponse\x12G\n\x08ListJobs\x12\x1c.clawjury.v1.ListJobsRequest\x1a\x1d.clawjury.v1.ListJobsResponse\x12L\n\tListFiles\x12\x1d.clawjury.v1.ListFilesRequest\x1a\x1e.clawjury.v1.ListFilesResponse0\x01\x12L\n\tReadFiles\x12\x1d.clawjury.v1.ReadFilesRequest\x1a\x1e.clawjury.v1.ReadFilesResponse0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,32 +37,54 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_RUNJOBREQUEST_SECRETSENTRY']._loaded_options = None
   _globals['_RUNJOBREQUEST_SECRETSENTRY']._serialized_options = b'8\001'
-  _globals['_CREATEJOBREQUEST']._serialized_start=119
-  _globals['_CREATEJOBREQUEST']._serialized_end=261
-  _globals['_JOBHEADER']._serialized_start=263
-  _globals['_JOBHEADER']._serialized_end=324
-  _globals['_CREATEJOBRESPONSE']._serialized_start=326
-  _globals['_CREATEJOBRESPONSE']._serialized_end=376
-  _globals['_RUNJOBREQUEST']._serialized_start=379
-  _globals['_RUNJOBREQUEST']._serialized_end=710
-  _globals['_RUNJOBREQUEST_SECRETSENTRY']._serialized_start=649
-  _globals['_RUNJOBREQUEST_SECRETSENTRY']._serialized_end=695
-  _globals['_RUNJOBRESPONSE']._serialized_start=712
-  _globals['_RUNJOBRESPONSE']._serialized_end=833
-  _globals['_REGRADEJOBREQUEST']._serialized_start=836
-  _globals['_REGRADEJOBREQUEST']._serialized_end=972
-  _globals['_REGRADEJOBRESPONSE']._serialized_start=974
-  _globals['_REGRADEJOBRESPONSE']._serialized_end=1051
-  _globals['_WATCHJOBREQUEST']._serialized_start=1053
-  _globals['_WATCHJOBREQUEST']._serialized_end=1084
-  _globals['_WATCHJOBRESPONSE']._serialized_start=1087
-  _globals['_WATCHJOBRESPONSE']._serialized_end=1297
-  _globals['_JOBEND']._serialized_start=1299
-  _globals['_JOBEND']._serialized_end=1340
-  _globals['_CANCELJOBREQUEST']._serialized_start=1342
-  _globals['_CANCELJOBREQUEST']._serialized_end=1374
-  _globals['_CANCELJOBRESPONSE']._serialized_start=1376
-  _globals['_CANCELJOBRESPONSE']._serialized_end=1395
-  _globals['_JOBSERVICE']._serialized_start=1398
-  _globals['_JOBSERVICE']._serialized_end=1785
+  _globals['_LISTFILESRESPONSE_SIZESENTRY']._loaded_options = None
+  _globals['_LISTFILESRESPONSE_SIZESENTRY']._serialized_options = b'8\001'
+  _globals['_CREATEJOBREQUEST']._serialized_start=152
+  _globals['_CREATEJOBREQUEST']._serialized_end=294
+  _globals['_JOBHEADER']._serialized_start=296
+  _globals['_JOBHEADER']._serialized_end=357
+  _globals['_CREATEJOBRESPONSE']._serialized_start=359
+  _globals['_CREATEJOBRESPONSE']._serialized_end=409
+  _globals['_RUNJOBREQUEST']._serialized_start=412
+  _globals['_RUNJOBREQUEST']._serialized_end=743
+  _globals['_RUNJOBREQUEST_SECRETSENTRY']._serialized_start=682
+  _globals['_RUNJOBREQUEST_SECRETSENTRY']._serialized_end=728
+  _globals['_RUNJOBRESPONSE']._serialized_start=745
+  _globals['_RUNJOBRESPONSE']._serialized_end=866
+  _globals['_REGRADEJOBREQUEST']._serialized_start=869
+  _globals['_REGRADEJOBREQUEST']._serialized_end=1005
+  _globals['_REGRADEJOBRESPONSE']._serialized_start=1007
+  _globals['_REGRADEJOBRESPONSE']._serialized_end=1084
+  _globals['_WATCHJOBREQUEST']._serialized_start=1086
+  _globals['_WATCHJOBREQUEST']._serialized_end=1132
+  _globals['_WATCHJOBRESPONSE']._serialized_start=1135
+  _globals['_WATCHJOBRESPONSE']._serialized_end=1361
+  _globals['_JOBEND']._serialized_start=1363
+  _globals['_JOBEND']._serialized_end=1404
+  _globals['_CANCELJOBREQUEST']._serialized_start=1406
+  _globals['_CANCELJOBREQUEST']._serialized_end=1438
+  _globals['_CANCELJOBRESPONSE']._serialized_start=1440
+  _globals['_CANCELJOBRESPONSE']._serialized_end=1459
+  _globals['_GETSERVERREQUEST']._serialized_start=1461
+  _globals['_GETSERVERREQUEST']._serialized_end=1479
+  _globals['_GETSERVERRESPONSE']._serialized_start=1482
+  _globals['_GETSERVERRESPONSE']._serialized_end=1622
+  _globals['_LISTJOBSREQUEST']._serialized_start=1624
+  _globals['_LISTJOBSREQUEST']._serialized_end=1680
+  _globals['_LISTJOBSRESPONSE']._serialized_start=1682
+  _globals['_LISTJOBSRESPONSE']._serialized_end=1764
+  _globals['_JOBSUMMARY']._serialized_start=1767
+  _globals['_JOBSUMMARY']._serialized_end=1939
+  _globals['_LISTFILESREQUEST']._serialized_start=1941
+  _globals['_LISTFILESREQUEST']._serialized_end=2011
+  _globals['_LISTFILESRESPONSE']._serialized_start=2013
+  _globals['_LISTFILESRESPONSE']._serialized_end=2136
+  _globals['_LISTFILESRESPONSE_SIZESENTRY']._serialized_start=2092
+  _globals['_LISTFILESRESPONSE_SIZESENTRY']._serialized_end=2136
+  _globals['_READFILESREQUEST']._serialized_start=2138
+  _globals['_READFILESREQUEST']._serialized_end=2185
+  _globals['_READFILESRESPONSE']._serialized_start=2187
+  _globals['_READFILESRESPONSE']._serialized_end=2234
+  _globals['_JOBSERVICE']._serialized_start=2237
+  _globals['_JOBSERVICE']._serialized_end=2929
 # @@protoc_insertion_point(module_scope)

@@ -60,6 +60,26 @@ class JobServiceStub:
                 request_serializer=clawjury_dot_v1_dot_job__service__pb2.CancelJobRequest.SerializeToString,
                 response_deserializer=clawjury_dot_v1_dot_job__service__pb2.CancelJobResponse.FromString,
                 _registered_method=True)
+        self.GetServer = channel.unary_unary(
+                '/clawjury.v1.JobService/GetServer',
+                request_serializer=clawjury_dot_v1_dot_job__service__pb2.GetServerRequest.SerializeToString,
+                response_deserializer=clawjury_dot_v1_dot_job__service__pb2.GetServerResponse.FromString,
+                _registered_method=True)
+        self.ListJobs = channel.unary_unary(
+                '/clawjury.v1.JobService/ListJobs',
+                request_serializer=clawjury_dot_v1_dot_job__service__pb2.ListJobsRequest.SerializeToString,
+                response_deserializer=clawjury_dot_v1_dot_job__service__pb2.ListJobsResponse.FromString,
+                _registered_method=True)
+        self.ListFiles = channel.unary_stream(
+                '/clawjury.v1.JobService/ListFiles',
+                request_serializer=clawjury_dot_v1_dot_job__service__pb2.ListFilesRequest.SerializeToString,
+                response_deserializer=clawjury_dot_v1_dot_job__service__pb2.ListFilesResponse.FromString,
+                _registered_method=True)
+        self.ReadFiles = channel.unary_stream(
+                '/clawjury.v1.JobService/ReadFiles',
+                request_serializer=clawjury_dot_v1_dot_job__service__pb2.ReadFilesRequest.SerializeToString,
+                response_deserializer=clawjury_dot_v1_dot_job__service__pb2.ReadFilesResponse.FromString,
+                _registered_method=True)
 
 
 class JobServiceServicer:
@@ -103,6 +123,34 @@ class JobServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetServer(self, request, context):
+        """Describes the orchestrator, and what the caller may do there.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListJobs(self, request, context):
+        """Lists the jobs that the caller may read, by name.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListFiles(self, request, context):
+        """Streams the names of a job's files, in no order.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReadFiles(self, request, context):
+        """Streams files of a job, one after another.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_JobServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -130,6 +178,26 @@ def add_JobServiceServicer_to_server(servicer, server):
                     servicer.CancelJob,
                     request_deserializer=clawjury_dot_v1_dot_job__service__pb2.CancelJobRequest.FromString,
                     response_serializer=clawjury_dot_v1_dot_job__service__pb2.CancelJobResponse.SerializeToString,
+            ),
+            'GetServer': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetServer,
+                    request_deserializer=clawjury_dot_v1_dot_job__service__pb2.GetServerRequest.FromString,
+                    response_serializer=clawjury_dot_v1_dot_job__service__pb2.GetServerResponse.SerializeToString,
+            ),
+            'ListJobs': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListJobs,
+                    request_deserializer=clawjury_dot_v1_dot_job__service__pb2.ListJobsRequest.FromString,
+                    response_serializer=clawjury_dot_v1_dot_job__service__pb2.ListJobsResponse.SerializeToString,
+            ),
+            'ListFiles': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListFiles,
+                    request_deserializer=clawjury_dot_v1_dot_job__service__pb2.ListFilesRequest.FromString,
+                    response_serializer=clawjury_dot_v1_dot_job__service__pb2.ListFilesResponse.SerializeToString,
+            ),
+            'ReadFiles': grpc.unary_stream_rpc_method_handler(
+                    servicer.ReadFiles,
+                    request_deserializer=clawjury_dot_v1_dot_job__service__pb2.ReadFilesRequest.FromString,
+                    response_serializer=clawjury_dot_v1_dot_job__service__pb2.ReadFilesResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -268,6 +336,114 @@ class JobService:
             '/clawjury.v1.JobService/CancelJob',
             clawjury_dot_v1_dot_job__service__pb2.CancelJobRequest.SerializeToString,
             clawjury_dot_v1_dot_job__service__pb2.CancelJobResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetServer(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/clawjury.v1.JobService/GetServer',
+            clawjury_dot_v1_dot_job__service__pb2.GetServerRequest.SerializeToString,
+            clawjury_dot_v1_dot_job__service__pb2.GetServerResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListJobs(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/clawjury.v1.JobService/ListJobs',
+            clawjury_dot_v1_dot_job__service__pb2.ListJobsRequest.SerializeToString,
+            clawjury_dot_v1_dot_job__service__pb2.ListJobsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListFiles(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/clawjury.v1.JobService/ListFiles',
+            clawjury_dot_v1_dot_job__service__pb2.ListFilesRequest.SerializeToString,
+            clawjury_dot_v1_dot_job__service__pb2.ListFilesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadFiles(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/clawjury.v1.JobService/ReadFiles',
+            clawjury_dot_v1_dot_job__service__pb2.ReadFilesRequest.SerializeToString,
+            clawjury_dot_v1_dot_job__service__pb2.ReadFilesResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -30,6 +30,14 @@ class JobServiceStub:
     """Streams the events of a job's latest run, from its start until its end. Hanging up stops nothing."""
     CancelJob: _aio.UnaryUnaryMultiCallable[_job_service_pb2.CancelJobRequest, _job_service_pb2.CancelJobResponse]
     """Stops the running trials and seals what there is. `WatchJob` tells when that is done."""
+    GetServer: _aio.UnaryUnaryMultiCallable[_job_service_pb2.GetServerRequest, _job_service_pb2.GetServerResponse]
+    """Describes the orchestrator, and what the caller may do there."""
+    ListJobs: _aio.UnaryUnaryMultiCallable[_job_service_pb2.ListJobsRequest, _job_service_pb2.ListJobsResponse]
+    """Lists the jobs that the caller may read, by name."""
+    ListFiles: _aio.UnaryStreamMultiCallable[_job_service_pb2.ListFilesRequest, _job_service_pb2.ListFilesResponse]
+    """Streams the names of a job's files, in no order."""
+    ReadFiles: _aio.UnaryStreamMultiCallable[_job_service_pb2.ReadFilesRequest, _job_service_pb2.ReadFilesResponse]
+    """Streams files of a job, one after another."""
 
 class JobServiceServicer(metaclass=_abc_1.ABCMeta):
     """The orchestrator's face to the command line and to any other client."""
@@ -77,5 +85,37 @@ class JobServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _aio.ServicerContext[_job_service_pb2.CancelJobRequest, _abc.Awaitable[_job_service_pb2.CancelJobResponse]],
     ) -> _abc.Awaitable[_job_service_pb2.CancelJobResponse]:
         """Stops the running trials and seals what there is. `WatchJob` tells when that is done."""
+
+    @_abc_1.abstractmethod
+    def GetServer(
+        self,
+        request: _job_service_pb2.GetServerRequest,
+        context: _aio.ServicerContext[_job_service_pb2.GetServerRequest, _abc.Awaitable[_job_service_pb2.GetServerResponse]],
+    ) -> _abc.Awaitable[_job_service_pb2.GetServerResponse]:
+        """Describes the orchestrator, and what the caller may do there."""
+
+    @_abc_1.abstractmethod
+    def ListJobs(
+        self,
+        request: _job_service_pb2.ListJobsRequest,
+        context: _aio.ServicerContext[_job_service_pb2.ListJobsRequest, _abc.Awaitable[_job_service_pb2.ListJobsResponse]],
+    ) -> _abc.Awaitable[_job_service_pb2.ListJobsResponse]:
+        """Lists the jobs that the caller may read, by name."""
+
+    @_abc_1.abstractmethod
+    def ListFiles(
+        self,
+        request: _job_service_pb2.ListFilesRequest,
+        context: _aio.ServicerContext[_job_service_pb2.ListFilesRequest, _abc.AsyncIterator[_job_service_pb2.ListFilesResponse]],
+    ) -> _abc.AsyncIterator[_job_service_pb2.ListFilesResponse]:
+        """Streams the names of a job's files, in no order."""
+
+    @_abc_1.abstractmethod
+    def ReadFiles(
+        self,
+        request: _job_service_pb2.ReadFilesRequest,
+        context: _aio.ServicerContext[_job_service_pb2.ReadFilesRequest, _abc.AsyncIterator[_job_service_pb2.ReadFilesResponse]],
+    ) -> _abc.AsyncIterator[_job_service_pb2.ReadFilesResponse]:
+        """Streams files of a job, one after another."""
 
 def add_JobServiceServicer_to_server(servicer: JobServiceServicer, server: _aio.Server) -> None: ...

@@ -19,7 +19,7 @@ from clawjury.v1.trial_pb2 import TrialId, Verdict
 # A job that takes longer to read is read behind the pages.
 _QUICK_SECONDS = 0.1
 # Following a job takes a tenth of a core at most.
-_REST_FACTOR = 9
+REST_FACTOR = 9
 
 
 @dataclass(eq=False)
@@ -99,6 +99,12 @@ class Catalogue:
         self._readers: dict[Path, _Reader] = {}
         self._lock = threading.Lock()
 
+    def follow(self) -> None:
+        """Keep up with jobs that are not on this machine."""
+
+    def fetch(self, job: Job, planned: TrialId) -> None:
+        """Bring here the evidence of a trial that is not on this machine."""
+
     def jobs(self) -> list[Job | Damaged]:
         with self._lock:
             paths = dict.fromkeys(
@@ -152,7 +158,7 @@ class _Reader:
         if isinstance(job, Job) and isinstance(before, Job) and _content(job) == _content(before):
             job = before
         self._job, self._stamp, self._cost = job, stamp, time.thread_time() - began
-        self._due = time.monotonic() + _REST_FACTOR * self._cost
+        self._due = time.monotonic() + REST_FACTOR * self._cost
         return job
 
 

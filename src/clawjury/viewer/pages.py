@@ -8,10 +8,10 @@ from typing import Any
 
 import jinja2
 
-from clawjury.errors import InputError
+from clawjury.errors import ClawjuryError
 from clawjury.v1.trial_pb2 import Status, Verdict
 from clawjury.viewer import figures, formats, grid, timeline
-from clawjury.viewer.catalogue import Damaged, Job
+from clawjury.viewer.catalogue import Catalogue, Damaged, Job
 from clawjury.viewer.trial import VIDEO, read_trial
 
 INDEX = "index.html"
@@ -52,6 +52,7 @@ _templates.globals |= {
 
 class Site:
     hashes_evidence = True
+    catalogue: Catalogue | None = None  # If evidence may have to be fetched.
     only_trials: set[str] | None = None  # The pages of trials, if not every trial has one.
 
     def __init__(self, jobs: Sequence[Job | Damaged], *, is_one_job: bool, is_live: bool = False) -> None:
@@ -80,7 +81,7 @@ class Site:
     def render(self, name: str) -> bytes | None:
         try:
             return self._render(name)
-        except (InputError, OSError) as error:
+        except (ClawjuryError, OSError) as error:
             problem = str(error)
             for job in self.readable:
                 problem = problem.replace(str(job.root), job.name)
@@ -114,6 +115,8 @@ class Site:
     def _trial(self, job: Job, number: int, attempt: int) -> bytes | None:
         if not (planned := job.planned(number, attempt)):
             return None
+        if self.catalogue:
+            self.catalogue.fetch(job, planned)
         verdicts = job.report.verdicts
         place = (number - 1) * job.report.folder.job.spec.attempts + attempt - 1
         return self._fill(

@@ -31,6 +31,7 @@ _INERT = {"Content-Security-Policy": "sandbox allow-same-origin; default-src 'no
 @asynccontextmanager
 async def serving(catalogue: Catalogue, port: int = 0) -> AsyncIterator[str]:
     """Yields the URL. Its token is in the path, since a cookie would go to every port of this host."""
+    catalogue.follow()
     token = secrets.token_urlsafe(16)
     app = web.Application()
     app.router.add_get("/{token:[^/]*}{name:.*}", _Handler(catalogue, token).answer)
@@ -76,6 +77,7 @@ class _Handler:
         if name in ASSETS:
             return web.FileResponse(ASSETS[name], headers=_PAGE)
         site = Site(self._catalogue.jobs(), is_one_job=self._catalogue.is_one_job, is_live=True)
+        site.catalogue = self._catalogue
         key, _, file = name.removeprefix("files/").partition("/")
         job = site.jobs.get(key)
         if isinstance(job, Job) and file.startswith("trials/") and _is_plain_file(job, file):

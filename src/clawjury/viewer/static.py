@@ -32,6 +32,7 @@ class _Export(Site):
 
     def __init__(self, catalogue: Catalogue) -> None:
         super().__init__(catalogue.jobs(), is_one_job=catalogue.is_one_job)
+        self.catalogue = catalogue
         self.linked: dict[str, Path] = {}
 
     def file_url(self, job: Job, name: str) -> str:

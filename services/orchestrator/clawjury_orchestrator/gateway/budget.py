@@ -4,19 +4,23 @@ A call starts only if what is spent, plus the ceilings of the calls under way, i
 all the calls that start, only the last can take the total past it.
 """
 
-import asyncio
 import math
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+
+from clawjury_orchestrator.news import News
 
 
 class Budget:
-    def __init__(self, limit_usd: float | None, spent_usd: float = 0.0) -> None:
+    def __init__(
+        self, limit_usd: float | None, spent_usd: float = 0.0, on_charge: Callable[[], None] = lambda: None
+    ) -> None:
+        self._on_charge = on_charge
         self.limit_usd = math.inf if limit_usd is None else limit_usd
         self.spent_usd = spent_usd
         self.dearest_usd = 0.0  # Of one call.
         self._ceilings: list[float] = []
-        self._released = asyncio.Event()
+        self._released = News()
 
     @property
     def is_spent(self) -> bool:
@@ -26,25 +30,31 @@ class Budget:
     def charge(self, cost_usd: float) -> None:
         self.spent_usd += cost_usd
         self.dearest_usd = max(self.dearest_usd, cost_usd)
+        self._on_charge()
 
     @asynccontextmanager
     async def reserve(self, ceiling_usd: float) -> AsyncIterator[None]:
         """Waits while the calls under way might use up the rest. Raises `Spent` once they have."""
-        while not self.is_spent and self._committed() >= self.limit_usd:
-            self._released.clear()
-            await self._released.wait()
-        if self.is_spent:
-            raise Spent(self)
-        self._ceilings.append(ceiling_usd)
+        await self._admit(ceiling_usd)
         try:
             yield
         finally:
-            self._ceilings.remove(ceiling_usd)
-            self._released.set()
+            self._release(ceiling_usd)
 
-    def _committed(self) -> float:
+    async def _admit(self, ceiling_usd: float) -> None:
+        while not self.is_spent and self.spent_usd + self._at_stake(self._ceilings) >= self.limit_usd:
+            await self._released.next().wait()
+        if self.is_spent:
+            raise Spent(self)
+        self._ceilings.append(ceiling_usd)
+
+    def _release(self, ceiling_usd: float) -> None:
+        self._ceilings.remove(ceiling_usd)
+        self._released.tell()
+
+    def _at_stake(self, ceilings: list[float]) -> float:
         # A request does not show all that is billed, such as history that the provider keeps.
-        return self.spent_usd + sum(max(ceiling, self.dearest_usd) for ceiling in self._ceilings)
+        return sum(max(ceiling, self.dearest_usd) for ceiling in ceilings)
 
 
 class Spent(Exception):

@@ -2,6 +2,9 @@
 
 import asyncio
 import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple
@@ -48,7 +51,6 @@ class TrialCalls:
         began: Set by the first call.
         ended: Done when the trial must stop. The caller may cancel it.
         provider_fault: Set while the provider's last word is a failure that the agent did not cause.
-        held_seconds: How long calls have waited for a budget, or between tries.
     """
 
     def __init__(self, transcript: Transcript, budget: Budget, usage: Usage, key_number: int) -> None:
@@ -57,7 +59,8 @@ class TrialCalls:
         self.provider_fault: Stop | None = None
         self.usage = usage
         self.began = asyncio.Event()
-        self.held_seconds = 0.0
+        self._held_seconds = 0.0
+        self._holds: list[float] = []  # When each wait that is under way began.
 
         self.transcript, self.budget = transcript, budget
         # A trial stays with one key while that works, since providers cache prompts by account.
@@ -65,6 +68,20 @@ class TrialCalls:
         self.failed_in_a_row = 0
         self.stop: Stop | None = None
         self.is_open = True
+
+    @property
+    def held_seconds(self) -> float:
+        """How long calls have waited, and still wait, for a budget or between tries."""
+        return self._held_seconds + sum(time.monotonic() - began for began in self._holds)
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        self._holds.append(began := time.monotonic())
+        try:
+            yield
+        finally:
+            self._holds.remove(began)
+            self._held_seconds += time.monotonic() - began
 
     def end(self, stop: Stop) -> None:
         self.stop = self.stop or stop

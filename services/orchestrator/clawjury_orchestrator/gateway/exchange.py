@@ -2,8 +2,8 @@
 
 import asyncio
 import json
-import time
 from collections.abc import Callable
+from contextlib import AsyncExitStack
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -42,10 +42,11 @@ class Exchange:
     async def run(self, job_budget: Budget, charge: Callable[[float], None], first_pause: float) -> None:
         ceiling = self._outgoing.ceiling_usd(self._provider.settings)
         failure: Failure | None = Failure(Blame.AGENT, 401, "the trial ended during the call")
-        arrived = time.monotonic()
         try:
-            async with self._calls.budget.reserve(ceiling), job_budget.reserve(ceiling):
-                self._calls.held_seconds += time.monotonic() - arrived
+            async with AsyncExitStack() as reserved:
+                with self._calls.held():
+                    for budget in (self._calls.budget, job_budget):
+                        await reserved.enter_async_context(budget.reserve(ceiling))
                 try:
                     # An agent that tired of waiting has sent the call again, or has gone.
                     if self.answer.is_awaited:
@@ -79,9 +80,8 @@ class Exchange:
             if failure.blame is Blame.KEY and spare_keys:
                 spare_keys -= 1
             elif failure.blame is Blame.OUTAGE and retries < RETRIES:
-                pause = pause_before(retries, first_pause, failure.retry_after)
-                await asyncio.sleep(pause)
-                calls.held_seconds += pause
+                with calls.held():
+                    await asyncio.sleep(pause_before(retries, first_pause, failure.retry_after))
                 retries, spare_keys = retries + 1, len(self._provider.keys) - 1
             else:
                 break

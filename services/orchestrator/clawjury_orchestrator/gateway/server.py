@@ -2,8 +2,9 @@
 
 import asyncio
 import itertools
+import math
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -44,8 +45,7 @@ class ModelGateway:
     """An async context manager, one for each run of a job.
 
     Args:
-        spent_usd: What earlier runs of the job have spent.
-        on_spend: Called with the job's total, in dollars, whenever it grows.
+        budget: The job's, with what its earlier runs have spent.
         first_pause: Seconds before the first retry, if the provider names none. Each next pause is double.
         grace_seconds: How long a call may outlive its trial, to report its usage.
 
@@ -58,18 +58,16 @@ class ModelGateway:
     def __init__(
         self,
         settings: ModelSettings,
-        budget_usd: float | None = None,
+        budget: Budget,
         trial_budget_usd: float | None = None,
-        spent_usd: float = 0.0,
-        on_spend: Callable[[float], None] = lambda _: None,
         *,
         first_pause: float = 1.0,
         grace_seconds: float = 5.0,
     ) -> None:
-        check_budgets(settings, budget_usd, trial_budget_usd)
+        check_budgets(settings, None if budget.limit_usd == math.inf else budget.limit_usd, trial_budget_usd)
         self.settings = settings
-        self._budget, self._trial_budget_usd = Budget(budget_usd, spent_usd), trial_budget_usd
-        self._on_spend, self._first_pause, self._grace_seconds = on_spend, first_pause, grace_seconds
+        self._budget, self._trial_budget_usd = budget, trial_budget_usd
+        self._first_pause, self._grace_seconds = first_pause, grace_seconds
         self._trials: dict[str, _Trial] = {}
         self._key_numbers = itertools.count()
 
@@ -210,7 +208,6 @@ class ModelGateway:
             calls.budget.charge(cost_usd)
             calls.usage.cost_usd = calls.budget.spent_usd
             self._budget.charge(cost_usd)
-            self._on_spend(self._budget.spent_usd)
 
     def _describe_model(self, as_list: bool) -> web.Response:
         """With the fields of both OpenAI's and Anthropic's lists."""

@@ -1,0 +1,1 @@
+"""Several orchestrators that share their runs through PostgreSQL. It needs the extra `server`."""
