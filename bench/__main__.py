@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 from bench.table import markdown, measure
 
-PARTS = ("browser_trial",)
+PARTS = ("browser_trial", "workspace_suite", "trivial_trials", "verify")
 
 
 def main() -> None:
