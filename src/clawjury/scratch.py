@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import shutil
 import stat
 import subprocess
 import tempfile
@@ -33,7 +34,10 @@ def folder() -> Iterator[Path]:
 
 
 def remove(path: Path) -> None:
-    """With coreutils, since an agent may leave folders that are unreadable or too deep for `shutil`."""
+    with suppress(OSError, RecursionError):
+        shutil.rmtree(path)
+        return
+    # An agent may leave folders that are unreadable or too deep for `shutil`.
     for command in (["rm", "-rf"], ["chmod", "-R", "u+rwX"], ["rm", "-rf"]):
         if path.exists():
             subprocess.run(

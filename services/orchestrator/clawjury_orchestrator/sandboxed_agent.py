@@ -12,6 +12,7 @@ from clawjury.errors import MachineError
 from clawjury.network import Host
 from clawjury.runtimes import Launch, Setting
 from clawjury.sandbox import WORKSPACE, WORKSPACE_VARIABLES
+from clawjury.sandbox.limits import LimitExceeded
 from clawjury.v1.agent_service_pb2 import Assignment
 from clawjury.v1.trial_pb2 import Cause
 from clawjury_orchestrator import agents, egress
@@ -42,7 +43,10 @@ async def working(
         running = await opened.enter_async_context(trial.job.backend.agent(trial, turn))
 
         async def exited() -> Ending:
-            trial.manifest.agent_exit_code = status = await running.exit_status()
+            try:
+                trial.manifest.agent_exit_code = status = await running.exit_status()
+            except LimitExceeded as error:
+                return Ending(Cause.CAUSE_AGENT_EXITED, f"killed: {error}")
             return Ending(Cause.CAUSE_AGENT_EXITED, f"exit status {status}" if status else "")
 
         own_ending = asyncio.create_task(exited())
@@ -61,7 +65,7 @@ async def probe(trial: Trial, assignment: Assignment) -> None:
     (tmp := trial.scratch / "probe-tmp").mkdir()
     turn = _turn(trial, assignment, launch, tmp, {}, traces.MAX_BYTES // 2)
     async with trial.job.backend.agent(trial, turn) as running:
-        with suppress(TimeoutError):
+        with suppress(TimeoutError, LimitExceeded):
             await asyncio.wait_for(running.exit_status(), _PROBE_SECONDS)
     try:
         state = dict(json.loads(running.output))

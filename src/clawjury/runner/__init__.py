@@ -16,7 +16,6 @@ in its process, though, and could forge it.
 import asyncio
 import json
 import os
-import shutil
 import socket
 import tempfile
 from collections import defaultdict
@@ -31,7 +30,9 @@ from clawjury.errors import MachineError
 from clawjury.processes import readable
 from clawjury.runner import confine, environments
 from clawjury.sandbox import Confined, Sandbox, View
+from clawjury.sandbox.limits import Allowance
 from clawjury.sandbox.output import read_ends, stream_of
+from clawjury.sandbox.watch import Watch
 
 __all__ = ["Jail", "Limits", "Outcome", "Runner", "environments"]
 
@@ -43,7 +44,7 @@ INSIDE = "/run/clawjury/runner"
 @dataclass(frozen=True)
 class Limits:
     seconds: float = 30
-    memory_bytes: int = 2 << 30  # For all of a call's processes together, and again for its /tmp.
+    memory_bytes: int = 2 << 30  # For all of a call's processes together, and its /tmp.
     processes: int = 256
     file_bytes: int = 512 << 20  # For each file that is written.
     output_bytes: int = 64 << 10  # Of more, the start and the end are kept.
@@ -78,7 +79,7 @@ class Jail:
 @dataclass(frozen=True)
 class Outcome:
     status: int  # The exit status, or minus the signal. 1 if `main` raised; the traceback is in `output`.
-    exceeded: str  # "time", "memory" or "processes" if the call was killed for that; else empty.
+    exceeded: str  # The limit that the call was killed for, such as "time" or "memory"; else empty.
     output: str  # Standard output and standard error.
     answer: Any  # None unless `main` returned.
 
@@ -129,7 +130,7 @@ class Runner:
         try:
             yield folder
         finally:
-            await asyncio.to_thread(_remove, folder)
+            await asyncio.to_thread(scratch.remove, folder)
 
     def prepare(self, environment: str) -> str:
         """Blocks while an environment is built. Returns a name for it, which changes when it does."""
@@ -152,20 +153,20 @@ class Runner:
             order.write(json.dumps({**jail.order(request), "mounts": sorted(mounts)}).encode())
             order.seek(0)
             # The call is killed when `control` closes, so cancelling this coroutine ends it.
-            control, inner_control = map(opened.enter_context, socket.socketpair())
+            control, inner_control = map(opened.enter_context, socket.socketpair(type=socket.SOCK_SEQPACKET))
             pipe, inner_pipe = os.pipe()
-            with inner_control, open(inner_pipe, "wb"), suppress(ConnectionError):
+            with inner_control, open(inner_pipe, "wb", buffering=0), suppress(ConnectionError):
                 handed = [order.fileno(), answer.fileno(), inner_pipe, inner_control.fileno()]
                 socket.send_fds(server.calls, [b"!"], handed)
-            stream = stream_of(open(pipe, "rb"))  # noqa: SIM115  # The stream closes it.
+            stream = stream_of(open(pipe, "rb", buffering=0))  # noqa: SIM115  # The stream closes it.
+            watch = await _watch(control, jail, opened)
             output = (await read_ends(stream, jail.limits.output_bytes)).decode(errors="replace")
             await readable(control.fileno())
-            if not (ending := control.recv(4096)):
+            if not (watch and (status := control.recv(64))):
                 raise MachineError(f"the runner failed: {output[-500:].strip() or 'its fork server died'}")
             answer.seek(0)
-            return Outcome(
-                **json.loads(ending), output=output, answer=parse_answer(answer.read(MAX_ANSWER_BYTES))
-            )
+            answered = answer.read(min(MAX_ANSWER_BYTES, os.fstat(answer.fileno()).st_size))
+            return Outcome(int(status), watch.exceeded, output, parse_answer(answered))
 
     async def _server(self, script: Path, jail: Jail) -> _Server:
         key = (script, jail.environment, jail.preload)
@@ -191,6 +192,7 @@ class Runner:
                 writable={confine.FOLDERS: self._folder.parent, f"{confine.OUTSIDE}/proc": Path("/proc")},
                 files=sources(script),
                 pipe=inner_calls,
+                allowance=None,  # Each call has its own.
             ).start()
         server = _Server(confined, calls, asyncio.create_task(read_ends(confined.output, 4096)))
         try:
@@ -203,16 +205,22 @@ class Runner:
         return server
 
 
+async def _watch(control: socket.socket, jail: Jail, opened: ExitStack) -> Watch | None:
+    """Hold a call to its limits, until `opened` closes. None if the call could not be confined."""
+    await readable(control.fileno())
+    if not (handed := socket.recv_fds(control, 64, 2)[1]):
+        return None
+    limits = jail.limits
+    allowance = Allowance(memory_mb=limits.memory_bytes >> 20, processes=limits.processes)
+    watch = Watch(handed[0], handed[1], allowance, ["/"], jail.writable.values())
+    opened.callback(watch.end)
+    opened.callback(asyncio.get_running_loop().call_later(limits.seconds, watch.kill, "time").cancel)
+    return watch
+
+
 def sources(script: Path) -> dict[str, bytes]:
     files = {"server.py": _HERE / "server.py", "confine.py": _HERE / "confine.py", "script.py": script}
     return {f"{INSIDE}/{name}": path.read_bytes() for name, path in files.items()}
-
-
-def _remove(folder: Path) -> None:
-    """Most folders need no process started for them."""
-    with suppress(OSError, RecursionError):
-        shutil.rmtree(folder)
-    scratch.remove(folder)
 
 
 def parse_answer(answer: bytes) -> Any:

@@ -16,11 +16,11 @@ _ROOT = "/dev/shm"  # Where a call's root is put together.
 _DEVICES = ("null", "zero", "full", "random", "urandom")
 _DEVICE_LINKS = {"fd": "", "stdin": "/0", "stdout": "/1", "stderr": "/2"}
 
-# User, mounts, processes, network and System V IPC.
-_NAMESPACES = 0x10000000 | 0x00020000 | 0x20000000 | 0x40000000 | 0x08000000
+_USER, _PROCESSES, _MOUNTS, _NETWORK, _IPC = 0x10000000, 0x20000000, 0x00020000, 0x40000000, 0x08000000
 _READ_ONLY, _NO_SUID_OR_DEVICES, _NO_EXEC, _REMOUNT, _BIND, _RECURSIVE = 1, 6, 8, 32, 4096, 16384
 _DETACH, _SET_DUMPABLE, _CAPABILITY_VERSION = 2, 4, 0x20080522
 _libc = ctypes.CDLL(None, use_errno=True)
+_own_processes: int
 
 
 def _call(function: str, *arguments: object) -> None:
@@ -39,17 +39,45 @@ def _make_read_only(place: str) -> None:
     _mount("", place, _REMOUNT | _BIND | _READ_ONLY | locked)
 
 
-def unshare() -> None:
-    """The next child of this process is the first of a new process namespace."""
+def become_server() -> None:
+    """Returns in a child that may make process namespaces. That saves each call a second fork."""
+    global _own_processes
+    _unshare_user(os.open("/proc/self", os.O_PATH), _PROCESSES | _MOUNTS)
+    if server := os.fork():
+        os._exit(bool(os.waitpid(server, 0)[1]))
+    _own_processes = os.open("/proc/self/ns/pid", os.O_RDONLY)
+
+
+def fork() -> int:
+    """The child is the first process of a new namespace."""
+    _call("unshare", _PROCESSES)
+    if child := os.fork():
+        _call("setns", _own_processes, _PROCESSES)
+    else:
+        os.close(_own_processes)
+    return child
+
+
+def enter(mounts: Sequence[tuple[str, str, bool]], tmp_bytes: int) -> None:
+    """Give this process the rest of its namespaces. The user's comes last: it ends the server's rights."""
+    this_process = os.open("/proc/self", os.O_PATH)
+    _call("unshare", _MOUNTS | _NETWORK | _IPC)
+    _build_root(mounts, tmp_bytes)
+    _unshare_user(this_process)
+
+
+def _unshare_user(this_process: int, others: int = 0) -> None:
+    """Closes `this_process`, which is its folder in a /proc that can be written."""
     user, group = os.getuid(), os.getgid()
-    _call("unshare", _NAMESPACES)
+    _call("unshare", _USER | others)
     maps = {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}
     for name, text in maps.items():
-        with open(f"/proc/self/{name}", "wb", buffering=0) as file:
-            file.write(text.encode())
+        os.write(file := os.open(name, os.O_WRONLY, dir_fd=this_process), text.encode())
+        os.close(file)
+    os.close(this_process)
 
 
-def build_root(mounts: Sequence[tuple[str, str, bool]], tmp_bytes: int) -> None:
+def _build_root(mounts: Sequence[tuple[str, str, bool]], tmp_bytes: int) -> None:
     """Make a root of the server's read-only folders and the call's own, and drop the old one."""
     _mount("tmpfs", _ROOT, _NO_SUID_OR_DEVICES, "tmpfs", f"size={tmp_bytes},mode=755")
     for folder in ("tmp", "proc", "dev", "dev/shm"):
@@ -90,7 +118,7 @@ def drop_privileges(limits: Mapping[str, int], *, own_user: bool) -> None:
     for kind, limit in (
         (resource.RLIMIT_DATA, limits["memory_bytes"]),
         (resource.RLIMIT_FSIZE, limits["file_bytes"]),
-        # Twice the limit, so that the server's own count comes first and can name the cause.
+        # Twice the limit, so that the caller's own count comes first and can name the cause.
         *[(resource.RLIMIT_NPROC, 2 * limits["processes"])] * own_user,
         (resource.RLIMIT_CORE, 0),
     ):

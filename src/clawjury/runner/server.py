@@ -1,7 +1,7 @@
 """The runner's fork server. It runs in the task's environment, and imports nothing of clawjury.
 
-For each call it forks a warden, which forks the call itself as the first process of a namespace. The warden
-stays outside that namespace, where the call can neither see nor signal it, and enforces the limits.
+Each call is a fork, and the first process of a namespace, where it can neither see nor signal the server.
+The caller enforces the limits, and the server tells it how the call ended.
 In a container, which is the confinement, `--once=PORT` makes it take one call from that port instead.
 """
 
@@ -12,7 +12,6 @@ import select
 import signal
 import socket
 import sys
-import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
@@ -22,8 +21,6 @@ from importlib.util import module_from_spec, spec_from_file_location
 from typing import Any, NoReturn
 
 _CALLS = 3
-_WATCH_SECONDS = 0.05
-_PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 
 
 def _load(name: str) -> Any:
@@ -36,18 +33,44 @@ def _load(name: str) -> Any:
 
 def _serve() -> NoReturn:
     calls = socket.socket(fileno=_CALLS)
+    running: dict[int, int] = {}  # A call's `control`, by a descriptor of its process.
     _flush()
     gc.freeze()
     calls.send(b"!")
-    while descriptors := socket.recv_fds(calls, 1, 4)[1]:
-        if os.fork() == 0:
-            calls.close()
-            _exit_after(_ward, *descriptors)
-        for descriptor in descriptors:
-            os.close(descriptor)
-        _reap(os.WNOHANG)
-    _reap(0)
-    os._exit(0)
+    while True:
+        ready = _wait_for(_CALLS, *running, *running.values())
+        for process, control in list(running.items()):
+            if process in ready or control in ready:
+                _end(process, running.pop(process))
+        if _CALLS in ready:
+            if not (descriptors := socket.recv_fds(calls, 1, 4)[1]):
+                os._exit(0)
+            if not (first := confine.fork()):
+                for descriptor in (calls.detach(), *running, *running.values()):
+                    os.close(descriptor)
+                _exit_after(_run, *descriptors)
+            running[os.pidfd_open(first)] = descriptors.pop()
+            for descriptor in descriptors:
+                os.close(descriptor)
+
+
+def _wait_for(*descriptors: int) -> set[int]:
+    poll = select.poll()
+    for descriptor in descriptors:
+        poll.register(descriptor, select.POLLIN)
+    return {descriptor for descriptor, _ in poll.poll()}
+
+
+def _end(process: int, control: int) -> None:
+    """The kernel ends the rest of the namespace with its first process."""
+    with suppress(ProcessLookupError):
+        signal.pidfd_send_signal(process, signal.SIGKILL)
+    ended = os.waitid(os.P_PIDFD, process, os.WEXITED)
+    assert ended
+    with suppress(ConnectionError):
+        os.write(control, b"%d" % (ended.si_status if ended.si_code == os.CLD_EXITED else -ended.si_status))
+    os.close(process)
+    os.close(control)
 
 
 def _serve_once(port: int) -> NoReturn:
@@ -55,12 +78,6 @@ def _serve_once(port: int) -> NoReturn:
     call = json.loads(caller.makefile("rb").readline())
     confine.drop_privileges(call["limits"], own_user=False)
     _exit_after(_answer, call, caller.detach())
-
-
-def _reap(options: int) -> None:
-    with suppress(ChildProcessError):
-        while os.waitpid(-1, options)[0]:
-            pass
 
 
 def _exit_after(work: Callable[..., None], *arguments: Any) -> NoReturn:
@@ -82,35 +99,19 @@ def _flush() -> None:
             stream.flush()
 
 
-def _ward(order: int, answer: int, output: int, control: int) -> None:
+def _run(order: int, answer: int, output: int, control: int) -> None:
     for number in (1, 2):
         os.dup2(output, number)
     os.close(output)
     with open(order, "rb") as file:
-        call = json.load(file)
-    confine.unshare()
-    is_confined, confined = os.pipe()
-    if (first := os.fork()) == 0:
-        os.close(control)
-        os.close(is_confined)
-        _exit_after(_run, call, answer, confined)
-    os.close(confined)
-    if not os.read(is_confined, 1):
-        return
-    try:
-        exceeded = _watch(first, control, call["limits"])
-    finally:
-        # The kernel ends the rest of the namespace with its first process.
-        os.kill(first, signal.SIGKILL)
-    status = os.waitstatus_to_exitcode(os.waitpid(first, 0)[1])
-    os.write(control, json.dumps({"status": status, "exceeded": exceeded}).encode())
-
-
-def _run(call: dict[str, Any], answer: int, confined: int) -> None:
-    confine.build_root(call["mounts"], call["limits"]["memory_bytes"])
+        call = json.loads(file.read())
+    confine.enter(call["mounts"], call["limits"]["memory_bytes"])
     confine.drop_privileges(call["limits"], own_user=True)
-    os.write(confined, b"!")
-    os.close(confined)
+    handed = [os.pidfd_open(os.getpid()), os.open("/", os.O_PATH)]
+    with socket.socket(fileno=control) as caller:
+        socket.send_fds(caller, [b"!"], handed)
+    for descriptor in handed:
+        os.close(descriptor)
     _answer(call, answer)
 
 
@@ -125,36 +126,16 @@ def _answer(call: dict[str, Any], answer: int) -> None:
             file.write(json.dumps(result).encode() + b"\n")
 
 
-def _watch(first: int, control: int, limits: dict[str, float]) -> str:
-    """Counts by itself: the kernel's limits hold for one process each, or not for root."""
-    ended, deadline = os.pidfd_open(first), time.monotonic() + limits["seconds"]
-    while not select.select([ended, control], [], [], _WATCH_SECONDS)[0]:
-        processes = [name for name in os.listdir("/proc") if name.isdigit()]
-        if len(processes) > limits["processes"]:
-            return "processes"
-        if sum(map(_private_bytes, processes)) > limits["memory_bytes"]:
-            return "memory"
-        if time.monotonic() > deadline:
-            return "time"
-    return ""
-
-
-def _private_bytes(process: str) -> int:
-    with suppress(OSError), open(f"/proc/{process}/statm", "rb") as file:
-        _, resident, shared, *_ = file.read().split()
-        return (int(resident) - int(shared)) * _PAGE_BYTES
-    return 0
-
-
 if __name__ == "__main__":
-    preload, serve = sys.argv[1:], _serve
+    confine, preload, serve = _load("confine"), sys.argv[1:], _serve
     if preload and preload[0].startswith("--once="):
         serve = partial(_serve_once, int(preload.pop(0).partition("=")[2]))
     else:
         os.close(4)  # The sandbox hands the socket over twice.
+        confine.become_server()
     for name in preload:
         import_module(name)
-    confine, script = _load("confine"), _load("script")
+    script = _load("script")
     if hasattr(script, "warm"):
         script.warm(serve)
     else:

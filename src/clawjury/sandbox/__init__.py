@@ -3,19 +3,23 @@
 import asyncio
 import json
 import os
+import resource
 import shutil
 import signal
 import socket
 import subprocess
+from array import array
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from clawjury.errors import MachineError
 from clawjury.processes import exit_status, readable
+from clawjury.sandbox.limits import Allowance, LimitExceeded
 from clawjury.sandbox.output import stream_of
 from clawjury.sandbox.view import INTERPRETER, View
+from clawjury.sandbox.watch import Watch
 
 __all__ = ["HOME", "RESERVED", "TASK", "WORKSPACE", "WORKSPACE_VARIABLES", "Confined", "Sandbox", "View"]
 
@@ -51,9 +55,14 @@ class Confined:
     listeners: dict[int, socket.socket]
     _process: subprocess.Popen[bytes]
     _init: int
+    _watch: Watch | None
 
     async def wait(self) -> int:
-        return await exit_status(self._process)
+        """Raises LimitExceeded if the sandbox was killed for that."""
+        status = await exit_status(self._process)
+        if self._watch and self._watch.exceeded:
+            raise LimitExceeded(f"the sandbox {self._watch.complaint()}")
+        return status
 
     def kill(self) -> None:
         with suppress(ProcessLookupError):
@@ -62,8 +71,10 @@ class Confined:
     async def close(self) -> None:
         """Returns once no process of the sandbox is left: the kernel ends a namespace's init last."""
         self.kill()
+        if self._watch:
+            self._watch.end()
         await readable(self._init)
-        await self.wait()
+        await exit_status(self._process)
         os.close(self._init)
         for listener in self.listeners.values():
             listener.close()
@@ -81,29 +92,54 @@ class Sandbox:
     ports: Sequence[int] = ()
     pipe: socket.socket | None = None  # Becomes descriptors 3 and 4.
     network: bool = False  # This machine's, in place of none.
+    allowance: Allowance | None = field(default_factory=Allowance.of_user)
 
     async def start(self) -> Confined:
         control, inner_control = socket.socketpair()
+        control.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, True)
         info, inner_info = socket.socketpair()
         with control, info:
             with inner_control, inner_info:
                 process = self._spawn(inner_control, inner_info)
             assert process.stdout
             try:
-                output = stream_of(process.stdout)
                 await readable(control.fileno())
-                greeting, descriptors, _, _ = socket.recv_fds(control, 1, len(self.ports))
+                greeting, extras, _, _ = control.recvmsg(1, 4096)
                 if not greeting:
-                    complaint = (await output.read()).decode(errors="replace").strip()
+                    complaint = (await stream_of(process.stdout).read()).decode(errors="replace").strip()
                     raise MachineError(f"the sandbox did not start: {complaint}")
-                init = os.pidfd_open(json.loads(info.recv(65536))["child-pid"])
+                numbers = {kind: array("i", data) for _, kind, data in extras}
+                init_id = json.loads(info.recv(65536))["child-pid"]
+                init = os.pidfd_open(init_id)
+                watch = self._limit(init_id, numbers[socket.SCM_CREDENTIALS][0])
                 control.send(b"\n")
             except BaseException:
                 process.kill()
                 process.wait()
                 raise
-        listeners = {port: socket.socket(fileno=fd) for port, fd in zip(self.ports, descriptors, strict=True)}
-        return Confined(output, listeners, process, init)
+        handed = zip(self.ports, numbers.get(socket.SCM_RIGHTS, ()), strict=True)
+        listeners = {port: socket.socket(fileno=descriptor) for port, descriptor in handed}
+        return Confined(stream_of(process.stdout, watch), listeners, process, init, watch)
+
+    def _limit(self, init: int, command: int) -> Watch | None:
+        if not (allowance := self.allowance):
+            return None
+        if self.pipe:
+            # The browser shares its folders with the agent, which should be the one to be stopped.
+            allowance = replace(allowance, disk_mb=2 * allowance.disk_mb, files=2 * allowance.files)
+        # The kernel's limits are for what happens between two looks. At twice ours, they hide no cause.
+        for kind, limit in (
+            (resource.RLIMIT_NPROC, 2 * max(allowance.processes, allowance.threads)),
+            (resource.RLIMIT_FSIZE, 2 * allowance.disk_mb << 20),
+            (resource.RLIMIT_CORE, 0),
+        ):
+            if not 0 <= resource.getrlimit(kind)[1] < limit:
+                resource.prlimit(command, kind, (limit, limit))
+        # If the machine's memory runs out first, the kernel should kill here.
+        Path(f"/proc/{command}/oom_score_adj").write_bytes(b"1000")
+        in_memory = {"/dev", HOME, "/tmp", *self.view.covers} - self.writable.keys()
+        root = os.open(f"/proc/{init}/root", os.O_PATH)
+        return Watch(os.pidfd_open(init), root, allowance, in_memory, self.writable.values())
 
     def _spawn(self, control: socket.socket, info: socket.socket) -> subprocess.Popen[bytes]:
         bwrap = shutil.which("bwrap")

@@ -4,9 +4,11 @@ import asyncio
 import os
 from typing import IO
 
+from clawjury.sandbox.watch import Watch
 
-def stream_of(pipe: IO[bytes]) -> asyncio.StreamReader:
-    """Closes the pipe at its end.
+
+def stream_of(pipe: IO[bytes], watch: Watch | None = None) -> asyncio.StreamReader:
+    """Closes the pipe at its end. If `watch` killed the sandbox, a last line says why.
 
     Not with `connect_read_pipe`: uvloop closes that descriptor twice, the second time under another thread.
     """
@@ -15,7 +17,11 @@ def stream_of(pipe: IO[bytes]) -> asyncio.StreamReader:
     def on_readable() -> None:
         if data := os.read(pipe.fileno(), 1 << 16):
             reader.feed_data(data)
+            if watch:
+                watch.count_output(len(data))
         else:
+            if watch and watch.exceeded:
+                reader.feed_data(f"\nclawjury: the sandbox {watch.complaint()}\n".encode())
             loop.remove_reader(pipe.fileno())
             pipe.close()
             reader.feed_eof()

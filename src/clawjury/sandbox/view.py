@@ -44,6 +44,7 @@ class View:
         }
         self._hidden = {Path(os.path.realpath(path)) for path in hidden if os.path.exists(path)}
         self.covered: set[Path] = set()  # The hidden paths that would be visible otherwise.
+        self.covers: list[str] = []  # Where an empty folder in memory hides one of them.
         self.arguments = list(self._arguments())
 
     @cached_property
@@ -75,5 +76,6 @@ class View:
             if is_shown[place] and not above:
                 yield from ("--ro-bind", str(sources[place]), str(place))
             elif above and not is_shown[place]:
-                cover = ("--tmpfs",) if covered[place].is_dir() else ("--ro-bind", os.devnull)
-                yield from (*cover, str(place))
+                is_folder = covered[place].is_dir()
+                self.covers += [str(place)] * is_folder
+                yield from (*(("--tmpfs",) if is_folder else ("--ro-bind", os.devnull)), str(place))
