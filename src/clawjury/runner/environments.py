@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 import sys
 from dataclasses import dataclass
 from functools import cache
@@ -10,9 +9,9 @@ from pathlib import Path
 
 import platformdirs
 
-from clawjury.cache import building
+from clawjury.cache import build_python, building
 from clawjury.digests import digest_of
-from clawjury.errors import InputError, MachineError
+from clawjury.errors import InputError
 
 STANDARD = ""
 """clawjury's own Python, with pytest and PyYAML. It needs no download."""
@@ -56,38 +55,19 @@ def prepare(name: str) -> Environment:
         return Environment(Path(sys.prefix), Path(sys.executable))
     if not is_known(name):
         raise InputError(f"no environment is named {name!r}")
-    pins = Path(__file__).with_name(f"{name}.txt")
-    version = digest_of(_PYTHONS[name].encode() + pins.read_bytes())[:12]
+    pins, python = Path(__file__).with_name(f"{name}.txt"), _PYTHONS[name]
+    version = digest_of(python.encode() + pins.read_bytes())[:12]
     prefix = (platformdirs.user_cache_path("clawjury") / "environments").resolve() / f"{name}-{version}"
     built, finished = Environment(prefix, prefix / "bin" / "python"), prefix / "finished"
     with building(prefix):
         if not (finished.exists() and built.python.exists()):
             print(f"Building the {name} environment, once, in {prefix}", file=sys.stderr, flush=True)
             shutil.rmtree(prefix, ignore_errors=True)
-            _uv(name, "venv", "--no-project", "--python", _PYTHONS[name], prefix)
-            _uv(name, "pip", "install", "--compile-bytecode", "--python", built.python, "-r", pins)
+            failure = f"cannot build the {name} environment, which needs Python {python} and a package index"
+            # pyenv's shims hide every version but the selected one.
+            pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
+            build_python(
+                failure, prefix, python, ["-r", pins], *sorted(pyenv.glob(f"versions/{python}.*/bin"))
+            )
             finished.touch()
     return built
-
-
-def _uv(name: str, *arguments: str | Path) -> None:
-    """uv takes a Python that is installed, and else downloads one."""
-    from uv import find_uv_bin
-
-    # pyenv's shims hide every version but the selected one.
-    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
-    folders = [*map(str, sorted(pyenv.glob(f"versions/{_PYTHONS[name]}.*/bin"))), *os.get_exec_path()]
-    done = subprocess.run(
-        [find_uv_bin(), "--quiet", *arguments],
-        # Copies, so that a change to uv's cache cannot change a score.
-        env={**os.environ, "PATH": os.pathsep.join(folders), "UV_LINK_MODE": "copy"},
-        cwd="/",
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        check=False,
-    )
-    if done.returncode:
-        raise MachineError(
-            f"cannot build the {name} environment, which needs Python {_PYTHONS[name]} and a package index:"
-            f" {done.stderr.decode(errors='replace').strip()[-600:]}"
-        )

@@ -3,14 +3,12 @@
 import json
 import os
 import shutil
-import subprocess
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 
 import platformdirs
 
-from clawjury.cache import building
+from clawjury.cache import build_python, building, run_installer
 from clawjury.digests import digest_of, digest_of_file
 from clawjury.errors import InputError, MachineError
 from clawjury.runtimes.node import Node, find_node
@@ -61,7 +59,9 @@ def _node(label: str, wanted: str) -> Node:
             print(f"Installing Node.js, once, in {prefix}", file=sys.stderr, flush=True)
             shutil.rmtree(prefix, ignore_errors=True)
             create = ["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]
-            _run(f"Node.js for {label}", [conda, *create, "--prefix", prefix, f"nodejs{wanted}"])
+            run_installer(
+                f"cannot install Node.js for {label}", [conda, *create, "--prefix", prefix, f"nodejs{wanted}"]
+            )
             finished.touch()
             node = find_node(wanted, prefix / "bin")
     if not node:
@@ -76,9 +76,13 @@ def _from_npm(label: str, needs: Needs, prefix: Path, node: Node) -> list[str]:
     first = node.program.parent
     npm = shutil.which("npm", path=first) or "npm"
     options: list[str | Path] = ["--prefix", prefix, "--no-audit", "--no-fund", "--no-update-notifier"]
-    _run(label, [npm, "install", *options, "--ignore-scripts", "--package-lock", *needs.npm], first)
+    run_installer(
+        f"cannot install {label}",
+        [npm, "install", *options, "--ignore-scripts", "--package-lock", *needs.npm],
+        first,
+    )
     if needs.scripts:
-        _run(label, [npm, "rebuild", *options, *needs.scripts], first)
+        run_installer(f"cannot install {label}", [npm, "rebuild", *options, *needs.scripts], first)
     for name in needs.executables:
         (prefix / "node_modules" / name).chmod(0o755)
     resolved = json.loads((prefix / "package-lock.json").read_bytes())["packages"]
@@ -90,31 +94,7 @@ def _from_npm(label: str, needs: Needs, prefix: Path, node: Node) -> list[str]:
 
 
 def _from_pypi(label: str, needs: Needs, python: Path) -> list[str]:
-    from uv import find_uv_bin
-
-    uv, first = find_uv_bin(), Path(sys.executable).resolve().parent
-    _run(label, [uv, "venv", "--no-project", "--python", needs.python, python.parent.parent], first)
-    # Wheels only: building a package runs its code. Copies, so that uv's cache cannot change a runtime.
-    options = ["--only-binary=:all:", "--link-mode=copy", "--compile-bytecode"]
-    _run(label, [uv, "pip", "install", "--python", python, *options, *needs.pypi])
-    return [f"pypi {line}" for line in _run(label, [uv, "pip", "freeze", "--python", python]).split()]
-
-
-def _run(label: str, command: Sequence[str | Path], *first: Path) -> str:
-    """`first` goes before the PATH."""
-    environment = {**os.environ, "PATH": os.pathsep.join([*map(str, first), *os.get_exec_path()])}
-    try:
-        done = subprocess.run(
-            command,
-            env=environment,
-            cwd="/",
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            errors="replace",
-            check=False,
-        )
-    except OSError as error:
-        raise MachineError(f"cannot install {label}: {error}") from error
-    if done.returncode:
-        raise MachineError(f"cannot install {label}: {(done.stderr or done.stdout).strip()[-600:]}")
-    return done.stdout
+    # Wheels only: building a package runs its code.
+    wanted, first = ["--only-binary=:all:", *needs.pypi], Path(sys.executable).resolve().parent
+    packages = build_python(f"cannot install {label}", python.parent.parent, needs.python, wanted, first)
+    return [f"pypi {line}" for line in packages]
