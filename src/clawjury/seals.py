@@ -15,6 +15,14 @@ from clawjury.keys import format_key, parse_key
 JOB_SEAL = "urn:clawjury:job:v1"
 VERDICT_SEAL = "urn:clawjury:verdict:v1"
 _PAYLOAD_TYPE = "application/vnd.in-toto+json"
+# No value needs escaping, and `json` indents slowly.
+_ENVELOPE = (
+    json.dumps(
+        {"payloadType": _PAYLOAD_TYPE, "payload": "%b", "signatures": [{"keyid": "%b", "sig": "%b"}]},
+        indent=2,
+    ).encode()
+    + b"\n"
+)
 
 
 @dataclass(frozen=True)
@@ -50,11 +58,11 @@ def open_seal(data: bytes, kind: str) -> tuple[Seal, str]:
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError, InputError) as error:
         raise EvidenceError("it is not a seal") from error
     # No other seal covers a job's last one, so every byte of an envelope has to be the expected one.
-    if data != _envelope(payload, format_key(signer), signature):
+    if data != _envelope(payload, key := format_key(signer), signature):
         raise EvidenceError("its envelope was altered")
     if seal.kind != kind:
         raise EvidenceError("it is another kind of seal")
-    return seal, format_key(signer)
+    return seal, key
 
 
 def _signed_bytes(payload: bytes) -> bytes:
@@ -62,9 +70,4 @@ def _signed_bytes(payload: bytes) -> bytes:
 
 
 def _envelope(payload: bytes, key: str, signature: bytes) -> bytes:
-    envelope = {
-        "payloadType": _PAYLOAD_TYPE,
-        "payload": base64.b64encode(payload).decode(),
-        "signatures": [{"keyid": key, "sig": base64.b64encode(signature).decode()}],
-    }
-    return json.dumps(envelope, indent=2).encode() + b"\n"
+    return _ENVELOPE % (base64.b64encode(payload), key.encode(), base64.b64encode(signature))

@@ -55,8 +55,9 @@ class _Verifier:
     def __init__(self, path: Path, found: Verification) -> None:
         self.path, self.found = path, found
         # Only names from this walk are ever opened, so a seal cannot send us outside the job.
-        self.present = dict(_walk(path, ""))
+        self.present = dict(_walk(path))
         self.expected: dict[str, str] = {}
+        self.read: dict[str, str] = {}  # The digests of the seals that were opened.
 
     def check_seals(self, in_progress: bool) -> None:
         chain = [self._open(jobs.seal_path(0), JOB_SEAL)]
@@ -105,14 +106,19 @@ class _Verifier:
             if not self.present.get(name):
                 return f"{name}: missing, or not a plain file"
             try:
-                is_same = digest_of_file(self.path / name) == self.expected[name]
+                is_same = (self.read.get(name) or digest_of_file(f"{self.path}/{name}")) == self.expected[
+                    name
+                ]
             except OSError as error:
                 return f"{name}: {error.strerror}"
             return None if is_same else f"{name}: changed since it was sealed"
 
         shown = sorted(self.expected.keys() - set(self.found.withheld))
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            self.found.problems += filter(None, pool.map(problem_with, shown))
+        # The threads share one iterator, since a future for each file would cost more than a small file does.
+        pending, threads = iter(shown), os.cpu_count() or 1
+        with ThreadPoolExecutor(threads) as pool:
+            shares = pool.map(lambda _: list(filter(None, map(problem_with, pending))), range(threads))
+            self.found.problems += sorted(problem for share in shares for problem in share)
         self.found.files, self.found.sealed = len(shown), sorted(self.expected)
         self.found.unsealed = sorted(self.present.keys() - self.expected.keys())
 
@@ -135,7 +141,8 @@ class _Verifier:
     def _read(self, name: str) -> bytes:
         if not self.present.get(name):
             raise EvidenceError(f"{name}: missing, or not a plain file")
-        return (self.path / name).read_bytes()
+        with open(f"{self.path}/{name}", "rb", buffering=0) as file:
+            return file.read()
 
     def _open(self, name: str, kind: str) -> Seal:
         data = self._read(name)
@@ -146,15 +153,18 @@ class _Verifier:
         self.found.key = self.found.key or signer
         if signer != self.found.key:
             raise EvidenceError(f"{name}: signed by another key, {signer}")
-        self.expected.setdefault(name, digest_of(data))
+        self.read[name] = digest_of(data)
+        self.expected.setdefault(name, self.read[name])
         return seal
 
 
-def _walk(folder: Path, prefix: str) -> Iterator[tuple[str, bool]]:
+def _walk(job: Path) -> Iterator[tuple[str, bool]]:
     """Every name below a job but its report's, and whether it is a plain file."""
-    with os.scandir(folder) as entries:
-        for entry in entries:
-            if not entry.is_dir(follow_symlinks=False):
-                yield prefix + entry.name, entry.is_file(follow_symlinks=False)
-            elif prefix + entry.name != jobs.REPORT:
-                yield from _walk(Path(entry.path), f"{prefix}{entry.name}/")
+    pending = [""]
+    while pending:
+        with os.scandir(f"{job}/{(prefix := pending.pop())}") as entries:
+            for entry in entries:
+                if not entry.is_dir(follow_symlinks=False):
+                    yield prefix + entry.name, entry.is_file(follow_symlinks=False)
+                elif prefix + entry.name != jobs.REPORT:
+                    pending.append(f"{prefix}{entry.name}/")
