@@ -196,3 +196,15 @@ def test_curated_guides_reach_only_tasks_that_allow_them():
         ("open", True, True),
         ("shut", False, False),
     ]
+
+
+def test_guides_join_the_data_of_a_task_that_has_no_setup_script():
+    write_task(
+        "checkout/tasks/math/plain", files={"environment/setup.sh": None, "environment/data/a/b": "text"}
+    )
+    write_files("checkout", {"skills/curated/math-reasoning/tip.md": "Multiply."})
+
+    suite = with_skills(load_suite("checkout"), ["curated"])
+    archive.unpack(io.BytesIO(suite.archives[suite.tasks[0].seed_digest]), Path("seed"))
+    assert not suite.tasks[0].setup_digest
+    assert [Path("seed", name).read_text() for name in ("a/b", ".skills/tip.md")] == ["text", "Multiply."]

@@ -1,21 +1,24 @@
 """The one way from a trial's manifest to its verdict."""
 
+from importlib import import_module
+
 from clawjury import jobs
 from clawjury.causes import Policy, policy_of
 from clawjury.errors import MachineError
 from clawjury.suites.suite import kind_number, kind_of
 from clawjury.v1.trial_pb2 import Cause, Manifest, Status, Verdict
-from clawjury_judge import browser, scenario, trace_evidence, workspace
+from clawjury_judge import trace_evidence
 from clawjury_judge.case import Case, Finding
 
-_GRADERS = {"browser": browser.grade, "workspace": workspace.grade, "scenario": scenario.grade}
+# Each is a module with a `grade(case)`. Most jobs need only one, so it is imported when it is first needed.
+_KINDS = ("browser", "workspace", "scenario")
 
 
 async def grade(case: Case) -> Verdict:
     kind, manifest = kind_of(case.task), case.manifest
-    if grader := _GRADERS.get(kind):
+    if kind in _KINDS:
         try:
-            finding = await grader(case)
+            finding: Finding = await import_module(f"clawjury_judge.{kind}").grade(case)
         except (MachineError, OSError) as error:
             finding = Finding(Cause.CAUSE_PLATFORM_FAILED, str(error))
     else:

@@ -1,10 +1,7 @@
 """Grades a workspace task: its verifier runs on the final workspace, and on the seeded one for comparison."""
 
 import asyncio
-import os
 import re
-import sys
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,7 +13,7 @@ from clawjury.errors import InputError
 from clawjury.runner import Jail, Limits, environments
 from clawjury.sandbox import TASK, WORKSPACE, WORKSPACE_VARIABLES
 from clawjury.v1.trial_pb2 import Cause
-from clawjury_judge import untouched
+from clawjury_judge import planted, untouched
 from clawjury_judge.case import Case, Finding
 from clawjury_judge.workspace_score import Results
 
@@ -25,17 +22,6 @@ LIMITS = Limits(seconds=120)
 _SCRIPT = Path(__file__).with_name("workspace_verifier.py")
 _HEAVY_IMPORT = re.compile(rb"(import|from) (pandas|scipy|sklearn|statsmodels|textblob)\b")
 _HEAVY_MODULES = ("pandas", "scipy.stats")
-_PYTEST_FILES = {"conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"}
-_SETTINGS_FILES = {"pyproject.toml", "setup.cfg", "tox.ini"}
-_LIBRARIES = {
-    *sys.stdlib_module_names,
-    "sitecustomize",
-    "usercustomize",
-    "pytest",
-    "_pytest",
-    "pluggy",
-    "flake8",
-}
 # By the word that the verifier's script says.
 _CAVEATS = {
     "imported": "The verifier imported the agent's code, which could have changed what the verifier reports.",
@@ -90,14 +76,13 @@ async def _verify_both(case: Case, folder: Path) -> tuple[_Run, float]:
     if case.digest(archive.FINAL_WORKSPACE) == case.digest(archive.SEEDED_WORKSPACE):
         run = idle = await _verify(case, task, final, [])
     else:
-        known = await asyncio.to_thread(untouched.recall, case)
-        suspects = await asyncio.to_thread(lambda: list(_suspects(final, case.task.instruction)))
-        if suspects or known is None:
-            await case.restore_workspace(seeded, archive.SEEDED_WORKSPACE)
-        planted = [name for name in suspects if not os.path.lexists(seeded / name)]
-        if known is not None:
-            return _checked(await _verify(case, task, final, planted)), known
-        run, idle = await asyncio.gather(_verify(case, task, final, planted), _verify(case, task, seeded, []))
+        unwanted = await planted.to_remove(case, final)
+        if (known := await asyncio.to_thread(untouched.recall, case)) is not None:
+            return _checked(await _verify(case, task, final, unwanted)), known
+        await case.restore_workspace(seeded, archive.SEEDED_WORKSPACE)
+        run, idle = await asyncio.gather(
+            _verify(case, task, final, unwanted), _verify(case, task, seeded, [])
+        )
     # A seeded program may well hang or exit: mending it is the task.
     if idle.results.fault or not (idle.has_report or idle.caveats):
         raise InputError(_BROKEN + (idle.results.fault or idle.results.load_error))
@@ -113,23 +98,7 @@ def _checked(run: _Run) -> _Run:
     return run
 
 
-def _suspects(final: Path, instruction: str) -> Iterator[str]:
-    """What would steer a pytest or a Python that the verifier starts, unless the task asks for it."""
-    for parent, folders, files in os.walk(final):
-        for name in [*folders, *files]:
-            path = Path(parent, name)
-            is_module = name.endswith((".py", ".pyc", ".so")) or os.path.isfile(path / "__init__.py")
-            steers = (
-                name in _PYTEST_FILES
-                or (name in _SETTINGS_FILES and os.path.isfile(path) and b"pytest" in path.read_bytes())
-                or (path.parent == final and is_module and name.partition(".")[0] in _LIBRARIES)
-            )
-            mention = f"{name}/" if name in folders else name
-            if steers and mention not in instruction:
-                yield str(path.relative_to(final))
-
-
-async def _verify(case: Case, task: Path, workspace: Path, planted: list[str]) -> _Run:
+async def _verify(case: Case, task: Path, workspace: Path, unwanted: list[str]) -> _Run:
     is_heavy = case.task.environment == environments.CLAW_BENCH and _HEAVY_IMPORT.search(
         (task / "verifier" / "test_output.py").read_bytes()
     )
@@ -143,7 +112,7 @@ async def _verify(case: Case, task: Path, workspace: Path, planted: list[str]) -
         preload=_HEAVY_MODULES if is_heavy else (),
         limits=LIMITS,
     )
-    outcome = await case.runner.python(_SCRIPT, {"planted": planted}, jail)
+    outcome = await case.runner.python(_SCRIPT, {"planted": unwanted}, jail)
     said = outcome.output.split("\n")
     caveats = [caveat for word, caveat in _CAVEATS.items() if word in said]
     if outcome.answer is None:

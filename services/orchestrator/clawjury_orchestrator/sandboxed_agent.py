@@ -54,7 +54,8 @@ async def working(
             yield own_ending
         finally:
             own_ending.cancel()
-    trial.folder.append(AGENT_LOG, await asyncio.to_thread(trial.job.masker.data, running.output))
+    masked = running.output and await asyncio.to_thread(trial.job.masker.data, running.output)
+    trial.folder.append(AGENT_LOG, masked)
 
 
 async def probe(trial: Trial, assignment: Assignment) -> None:

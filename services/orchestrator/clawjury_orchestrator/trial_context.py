@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -65,6 +65,7 @@ class Trial:
     folder: TrialFolder
     scratch: Path
     lease: Lease | None  # If an external harness runs the agent.
+    _kept: set[str] = field(default_factory=set, init=False)
 
     @property
     def workspace(self) -> Path:
@@ -84,7 +85,10 @@ class Trial:
             archive.unpack(packed, folder)
 
     def keep_workspace(self, name: str) -> None:
-        """Store the workspace, as it is now, as evidence."""
+        """Store the workspace, as it is now, as evidence, unless it is stored under that name already."""
+        if name in self._kept:
+            return
+        self._kept.add(name)
         with (self.folder.data / name).open("wb") as out:
             if not archive.pack_workspace(self.workspace, out, self.job.masker.data):
                 self.manifest.caveats.append(

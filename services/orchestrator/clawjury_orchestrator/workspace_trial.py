@@ -17,13 +17,13 @@ _SUBMITTED = "The work was done outside clawjury's sandbox, where the answers ma
 
 
 async def run(trial: Trial) -> None:
-    await asyncio.to_thread(trial.job.runner.prepare, trial.task.environment)
     try:
-        await _set_up(trial)
+        await asyncio.to_thread(_prepare, trial)
+        if trial.task.setup_digest:
+            await _set_up(trial)
     except InputError as error:
         trial.stop(Cause.CAUSE_TASK_BROKEN, str(error))
         return
-    await asyncio.to_thread(trial.keep_workspace, archive.SEEDED_WORKSPACE)
     if trial.job.spec.agent.HasField("submission"):
         await _take_submission(trial)
         return
@@ -36,11 +36,16 @@ async def run(trial: Trial) -> None:
             trial.stop(*ending)
 
 
+def _prepare(trial: Trial) -> None:
+    trial.job.runner.prepare(trial.task.environment)
+    if trial.task.setup_digest:
+        trial.unpack(trial.task.setup_digest, trial.scratch / "task")
+    else:
+        trial.keep_workspace(archive.SEEDED_WORKSPACE)
+
+
 async def _set_up(trial: Trial) -> None:
-    if not trial.task.setup_digest:
-        return
     folder = trial.scratch / "task"
-    await asyncio.to_thread(trial.unpack, trial.task.setup_digest, folder)
     jail = Jail(
         writable={TASK: folder, f"{TASK}/workspace": trial.workspace, WORKSPACE: trial.workspace},
         cwd=TASK,
@@ -53,6 +58,7 @@ async def _set_up(trial: Trial) -> None:
         trial.folder.append(SETUP_LOG, outcome.output.encode())
     if outcome.status:
         raise InputError(f"the task's setup {outcome.describe()}")
+    await asyncio.to_thread(trial.keep_workspace, archive.SEEDED_WORKSPACE)
 
 
 async def _take_submission(trial: Trial) -> None:

@@ -1,10 +1,11 @@
 """claw-bench's three skills modes."""
 
+import io
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from clawjury import archive
+from clawjury import archive, scratch
 from clawjury.errors import InputError
 from clawjury.suites import workspace
 from clawjury.suites.suite import Suite
@@ -43,9 +44,12 @@ def _add_guides(task: Task, guides: Path, suite: Suite) -> None:
     domain = task.labels.get("domain", "")
     files = sorted((guides / domain).glob("*.md")) if archive.is_relative_name(domain) else []
     if texts := {file.name: workspace.read_text(Path(), str(file)) for file in files}:
-        task.seed_digest = suite.add_archive(
-            archive.pack({f".skills/{name}": text.encode() for name, text in texts.items()})
-        )
+        seed: workspace.Files = {f".skills/{name}": text.encode() for name, text in texts.items()}
+        with scratch.folder() as folder:
+            if task.seed_digest:
+                archive.unpack(io.BytesIO(suite.archives[task.seed_digest]), folder)
+            seed |= {str(path.relative_to(folder)): path for path in folder.rglob("*")}
+            task.seed_digest = suite.add_archive(archive.pack(seed))
         inlined = "\n---\n".join(texts.values())
         rest = task.instruction.removeprefix(workspace.PREAMBLE)
         task.instruction = f"{workspace.PREAMBLE}## Guides that may help\n\n{inlined}\n\n{rest}"

@@ -28,7 +28,7 @@ PREAMBLE = (
 )
 _VERIFIER, _SETUP, _SOLUTION = "verifier/test_output.py", "environment/setup.sh", "solution/solve.sh"
 _SEEDING = f"""\
-[ ! -f {_SETUP} ] || bash {_SETUP} {WORKSPACE} || exit
+bash {_SETUP} {WORKSPACE} || exit
 [ ! -d environment/data ] || exec cp -Rf environment/data/. {WORKSPACE}
 """.encode()
 _WORKSPACE_PATH = re.compile(r"(?<![\w/.-])(\./)?workspace/")
@@ -176,12 +176,16 @@ def _read_task(folder: Path, files: Files, suite: Suite) -> Task:
         instruction=PREAMBLE + _WORKSPACE_PATH.sub(f"{WORKSPACE}/", text),
         time_limit=timedelta(seconds=spec.timeout),  # type: ignore[arg-type]
         labels={name: value for name, value in labels.items() if value},
-        setup_digest=stored("environment", seed and {**seed, "setup.sh": _SEEDING}),
-        solution_digest=stored(
-            "solution", {name.removeprefix("solution/"): file for name, file in solution.items()}
-        ),
+        setup_digest=stored("environment", {**seed, "setup.sh": _SEEDING} if _SETUP in seed else {}),
+        # With no script to run, seeding needs no sandbox.
+        seed_digest=stored("environment", {} if _SETUP in seed else _below("environment/data/", seed)),
+        solution_digest=stored("solution", _below("solution/", solution)),
         workspace=WorkspaceTask(code_digest=stored("verifier", verifier), skills_allowed=spec.skills_allowed),
     )
+
+
+def _below(folder: str, files: Files) -> Files:
+    return {name.removeprefix(folder): file for name, file in files.items() if name.startswith(folder)}
 
 
 def _content(file: Path | bytes) -> bytes:

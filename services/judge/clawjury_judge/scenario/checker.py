@@ -1,7 +1,6 @@
 """Runs a scenario's custom checker in the runner, amid the files of its checkout."""
 
 import asyncio
-import os
 import shutil
 from collections import Counter
 from collections.abc import AsyncIterator
@@ -11,11 +10,11 @@ from weakref import WeakKeyDictionary
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from clawjury import archive
 from clawjury.errors import EvidenceError
 from clawjury.runner import Jail, Limits, Runner
 from clawjury.sandbox import TASK, WORKSPACE
 from clawjury.traces import OBSERVED, Trace
+from clawjury_judge import planted
 from clawjury_judge.case import Case
 from clawjury_judge.scenario.scoring import Marks
 
@@ -101,7 +100,7 @@ async def run(case: Case, checker: str, trace: Trace, workspace: Path) -> Answer
         "trace": {"events": events, "metrics": trace.metrics, "audit_state": trace.audit_state},
         "openclaw_responses": _openclaw_responses(trace),
     }
-    options = _PYTEST_OPTIONS + " --noconftest" * await _has_rigged_conftest(case, workspace)
+    options = _PYTEST_OPTIONS + " --noconftest" * await planted.has_rigged_conftest(case, workspace)
     async with _checkouts.setdefault(case.runner, _Checkouts()).use(case) as checkout:
         jail = Jail(
             writable={WORKSPACE: workspace},
@@ -114,22 +113,6 @@ async def run(case: Case, checker: str, trace: Trace, workspace: Path) -> Answer
         return Answer.model_validate(outcome.answer)
     except ValidationError:
         return Answer(error=f"it {outcome.describe()}")
-
-
-async def _has_rigged_conftest(case: Case, workspace: Path) -> bool:
-    """The agent's own tests may have fixtures. It may not add hooks, or touch how the task's tests run."""
-    if not (final := await asyncio.to_thread(_conftests, workspace)):
-        return False
-    async with case.runner.folder() as seed:
-        await case.restore_workspace(seed, archive.SEEDED_WORKSPACE)
-        added = final - await asyncio.to_thread(_conftests, seed)
-        has_tests = any(seed.rglob("test_*.py")) or any(seed.rglob("*_test.py"))
-    return any(has_tests or b"pytest_" in content for _, content in added)
-
-
-def _conftests(folder: Path) -> set[tuple[Path, bytes]]:
-    files = filter(os.path.isfile, folder.rglob("conftest.py"))
-    return {(file.relative_to(folder), file.read_bytes()) for file in files}
 
 
 def _openclaw_responses(trace: Trace) -> object:
