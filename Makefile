@@ -3,7 +3,7 @@ export PYTHON
 BIN := .venv/bin
 PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --all-extras pyproject.toml
 
-.PHONY: demo install test test-runtimes lint protos pins bench
+.PHONY: demo install test test-runtimes test-server lint protos pins bench
 
 demo: install
 	$(BIN)/clawjury demo
@@ -12,11 +12,17 @@ install: .venv/installed
 	@scripts/install-system-packages chromium bubblewrap
 
 test: install .venv/installed-dev node_modules/installed examples/typescript/node_modules/installed
+	@scripts/install-system-packages postgresql
 	$(BIN)/pytest -n 2 --dist worksteal
 
 test-runtimes: install .venv/installed-dev
 	$(BIN)/python -m tests.runtimes.install
 	CLAWJURY_TEST_RUNTIMES=1 $(BIN)/pytest tests/runtimes
+
+test-server: install .venv/installed-dev examples/typescript/node_modules/installed
+	@scripts/install-system-packages postgresql
+	@scripts/install-seaweedfs $(CURDIR)/.venv/seaweedfs
+	PATH="$$PATH:$(CURDIR)/.venv/seaweedfs/bin" CLAWJURY_TEST_SERVER=1 $(BIN)/pytest tests/server
 
 lint: .venv/installed-dev node_modules/installed
 	$(BIN)/ruff check .

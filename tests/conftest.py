@@ -7,6 +7,8 @@ from hypothesis import settings
 from tests.support import isolation, prepare
 from tests.support.site import Site
 
+_OF_A_SERVER = ("CLAWJURY_SERVER", "CLAWJURY_TOKEN", "CLAWJURY_DATABASE_URL", "AWS_")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
 
@@ -17,7 +19,9 @@ def pytest_configure(config):
     prepare.with_network()
     isolation.leave_the_network()
     for name in list(os.environ):
-        if name.startswith(("OTEL_", "CLAWBENCH_", "CLAWJURY_SIGNING")) or name.lower().endswith("_proxy"):
+        if name.startswith(
+            ("OTEL_", "CLAWBENCH_", "CLAWJURY_SIGNING", *_OF_A_SERVER)
+        ) or name.lower().endswith("_proxy"):
             del os.environ[name]
     # The tests sign with a key of their own.
     settings_folder = tempfile.TemporaryDirectory()

@@ -6,11 +6,13 @@
 // The shell is not sandboxed: the model's commands run as you.
 import { exec, execFileSync } from "node:child_process";
 import { randomUUID } from "node:crypto";
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { setTimeout } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
-import { credentials, loadPackageDefinition, status } from "@grpc/grpc-js";
+import { promisify } from "node:util";
+import { credentials, loadPackageDefinition, Metadata, status } from "@grpc/grpc-js";
 import { loadSync } from "@grpc/proto-loader";
 import { chromium, type Page } from "playwright-core";
 
@@ -20,14 +22,28 @@ const protos = loadSync("clawjury/v1/agent_service.proto", {
   defaults: true,
 });
 const { AgentService } = (loadPackageDefinition(protos) as any).clawjury.v1;
-const service = new AgentService(process.env.CLAWJURY_HARNESS_ADDRESS, credentials.createInsecure(), {
+const { CLAWJURY_HARNESS_ADDRESS: address = "", CLAWJURY_TOKEN: bearer, CLAWJURY_CA_FILE: authority } = process.env;
+const security = address.startsWith("https://")
+  ? credentials.createSsl(authority ? readFileSync(authority) : null)
+  : credentials.createInsecure();
+const service = new AgentService(address.replace("https://", ""), security, {
   "grpc.max_receive_message_length": -1,
   "grpc.enable_http_proxy": 0,
+  "grpc.max_reconnect_backoff_ms": 1000,
 });
-const call = (method: string, request: object) =>
-  new Promise<any>((resolve, reject) =>
-    service[method](request, (error: Error, response: object) => (error ? reject(error) : resolve(response))),
-  );
+// A server wants a token with the role `agent` on each call, and its replicas come and go.
+const metadata = new Metadata();
+if (bearer) metadata.set("authorization", `Bearer ${bearer}`);
+async function persist<T>(attempt: () => Promise<T>): Promise<T> {
+  for (let tries = bearer ? 120 : 1; ; await setTimeout(500)) {
+    try {
+      return await attempt();
+    } catch (error: any) {
+      if (!--tries || ![status.UNAVAILABLE, status.CANCELLED].includes(error.code)) throw error;
+    }
+  }
+}
+const call = (method: string, request: object) => persist(() => promisify(service[method].bind(service))(request, metadata) as Promise<any>);
 
 type Tool = { description: string; parameters: string[]; run: (args: Record<string, string>) => Promise<unknown> };
 
@@ -82,8 +98,8 @@ async function work(assignment: any, offered: Record<string, Tool>, signal: Abor
 function finish(first: object, archive: Buffer) {
   return new Promise<void>((resolve, reject) => {
     // UNAUTHENTICATED: the trial ended without us, and its verdict says why.
-    const stream = service.FinishTrial((error: any) => (error && error.code !== status.UNAUTHENTICATED ? reject(error) : resolve()));
-    stream.write(first);
+    const stream = service.FinishTrial(metadata, (error: any) => (error && error.code !== status.UNAUTHENTICATED ? reject(error) : resolve()));
+    stream.write({ ...first, workspaceArchiveSize: archive.length });
     for (let at = 0; at < archive.length; at += 1 << 20) stream.write({ workspaceArchive: archive.subarray(at, at + (1 << 20)) });
     stream.end();
   });
@@ -106,7 +122,8 @@ for (;;) {
     outcome = { status: "EXECUTION_STATUS_ERROR", detail: String(error) };
   }
 
-  await finish({ token, workspacePath: workspace, ...outcome }, execFileSync("tar", ["-c", "--hard-dereference", "-C", workspace, "."], { maxBuffer: 1 << 29 }));
+  const archive = execFileSync("tar", ["-c", "--hard-dereference", "-C", workspace, "."], { maxBuffer: 1 << 29 });
+  await persist(() => finish({ token, workspacePath: workspace, ...outcome }, archive));
   clearInterval(heartbeat);
   rmSync(workspace, { recursive: true });
 }

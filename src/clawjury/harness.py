@@ -136,10 +136,11 @@ class Trial:
         with tempfile.TemporaryFile() as packed:
             archive.pack_workspace(self.workspace, packed)
             packed.flush()
+            first.workspace_archive_size = packed.tell()
 
             def parts() -> Iterator[pb.FinishTrialRequest]:
                 yield first
-                for start in range(0, packed.tell(), rpc.CHUNK_BYTES):
+                for start in range(0, first.workspace_archive_size, rpc.CHUNK_BYTES):
                     yield pb.FinishTrialRequest(
                         workspace_archive=os.pread(packed.fileno(), rpc.CHUNK_BYTES, start)
                     )

@@ -2,7 +2,10 @@
 
 import json
 import os
+import ssl
 import subprocess
+import urllib.error
+import urllib.request
 from contextlib import contextmanager
 
 import trustme
@@ -34,6 +37,20 @@ class Access:
 
     def variables(self, name):
         return {"CLAWJURY_TOKEN": TOKENS[name], "CLAWJURY_CA_FILE": str(self.authority)}
+
+    def ask_model(self, url, token):
+        """The status of one call through a server's gateway."""
+        body = {"messages": [{"role": "user", "content": "Hello"}], "max_tokens": 20}
+        request = urllib.request.Request(
+            f"{url}/v1/chat/completions", json.dumps(body).encode(), {"authorization": f"Bearer {token}"}
+        )
+        try:
+            with urllib.request.urlopen(
+                request, context=ssl.create_default_context(cafile=self.authority)
+            ) as answer:
+                return answer.status if json.load(answer)["choices"] else None
+        except urllib.error.HTTPError as error:
+            return error.code
 
     def start(self, service, *options, listen="127.0.0.1:0", variables=()):
         environment = {**os.environ, **self.variables("service"), **dict(variables)}

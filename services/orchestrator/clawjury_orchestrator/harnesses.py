@@ -8,6 +8,8 @@ from clawjury.errors import Outage
 from clawjury.v1.agent_service_pb2 import ClaimTrialResponse
 from clawjury_orchestrator.lease import Claim, Lease
 
+NONE_YET = "no trial is free yet; ask again"
+
 
 class Harnesses:
     def __init__(
@@ -27,7 +29,8 @@ class Harnesses:
     def idle(self) -> int:
         return len(self._waiting)
 
-    async def claim(self, request_id: str) -> ClaimTrialResponse:
+    async def claim(self, request_id: str, seconds: float | None) -> ClaimTrialResponse:
+        """Raises Outage if no trial was set aside for it in `seconds`."""
         claim = self._by_request.get(request_id)
         if not claim or claim.cancelled():
             claim = asyncio.get_running_loop().create_future()
@@ -35,9 +38,15 @@ class Harnesses:
                 self._by_request[request_id], self._request_ids[claim] = claim, request_id
             self._line_up(claim)
         try:
-            return await claim
+            while not (await asyncio.wait([claim], timeout=seconds))[0]:
+                if claim in self._waiting:
+                    raise Outage(NONE_YET)
+            if claim.cancelled():
+                raise Outage(NONE_YET)
+            return claim.result()
         finally:
             # A harness that hangs up cancels its claim.
+            claim.cancel()
             if claim in self._waiting:
                 del self._waiting[claim]
                 self._forget(claim)

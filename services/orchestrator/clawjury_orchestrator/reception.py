@@ -13,7 +13,7 @@ from pathlib import Path
 import grpc
 
 from clawjury import archive, rpc, service
-from clawjury.errors import InputError
+from clawjury.errors import InputError, Outage
 from clawjury.relay import forwarding
 from clawjury.rpc import Context
 from clawjury.v1 import agent_service_pb2 as pb
@@ -86,10 +86,14 @@ class Reception(AgentServiceServicer):
         if self._returning:
             self._returning -= 1
             self.news.tell()
-        response = await harnesses.claim(request.request_id)
+        response = await harnesses.claim(request.request_id, self._patience(context))
         if response.HasField("assignment"):
             meters.claim_seconds.record(time.monotonic() - began)
         return response
+
+    def _patience(self, context: Context) -> float | None:
+        """How long the claim may wait for a trial."""
+        return None
 
     def _find(self, request: pb.ClaimTrialRequest) -> Harnesses:
         """Of several jobs with one token, the latest."""
@@ -116,6 +120,8 @@ class Reception(AgentServiceServicer):
                 packed.write(part.workspace_archive)
                 if packed.tell() > _MAX_ARCHIVE_BYTES:
                     raise InputError(f"the workspace is past {archive.LIMITS}")
+            if packed.tell() < first.workspace_archive_size:
+                raise Outage("only a part of the workspace arrived; send it again")
             self._lease(first.token)
             self._returning += 1
             await lease.finish(first, packed if packed.tell() else None)

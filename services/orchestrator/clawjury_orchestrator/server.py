@@ -3,6 +3,7 @@
 import asyncio
 import os
 import resource
+import time
 from argparse import Namespace
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import replace
@@ -52,15 +53,19 @@ async def assemble(
             None,
         )
         runs, shelves = LocalRuns(folder, workshop, options.capacity), FolderShelves(folder)
-    assert workshop.reception
-    add_AgentServiceServicer_to_server(workshop.reception, server)
-    doors = Doors(workshop.reception.new_token, peers)
+    reception = workshop.reception
+    assert reception
+    add_AgentServiceServicer_to_server(reception, server)
+    doors = Doors(reception.new_token, peers)
     if options.gateway_listen:
         await opened.enter_async_context(_gateway(options, doors))
-        workshop.reception.expose = doors.expose
+        reception.expose = doors.expose
 
     async def drain() -> None:
-        await asyncio.gather(runs.drain(options.drain), doors.drain(options.drain))
+        deadline = time.monotonic() + options.drain
+        await runs.drain(options.drain)
+        await doors.drain(deadline - time.monotonic())
+        await reception.farewell()
 
     return Orchestrator(runs, shelves, workshop, grants), drain
 

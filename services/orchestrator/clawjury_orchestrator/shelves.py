@@ -2,8 +2,8 @@
 
 import asyncio
 import os
-import secrets
 import shutil
+import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
 from itertools import islice
@@ -13,7 +13,7 @@ from typing import TypeVar
 from google.protobuf.message import Message
 
 from clawjury import protojson
-from clawjury.errors import InputError
+from clawjury.errors import InputError, Outage
 from clawjury.rpc import CHUNK_BYTES
 from clawjury_orchestrator.statuses import NotFound
 from clawjury_orchestrator.store import DRAFT, sync
@@ -98,7 +98,11 @@ class FolderShelves(Shelves):
                 yield data
 
     async def put(self, files: Mapping[str, Path]) -> None:
-        await asyncio.to_thread(self._put, files)
+        try:
+            await asyncio.to_thread(self._put, files)
+        except OSError as error:
+            # A full disk or a lost mount can be mended, and then nothing is lost.
+            raise Outage(f"{self._folder} does not take files: {error.strerror}") from error
 
     async def delete(self, names: list[str]) -> None:
         for name in names:
@@ -113,9 +117,12 @@ class FolderShelves(Shelves):
 
     def _put(self, files: Mapping[str, Path]) -> None:
         # Outside the job and under names of their own, since two replicas may write the same file.
-        (folder := self._folder / ".drafts").mkdir(parents=True, exist_ok=True)
-        drafts = {name: shutil.copyfile(path, folder / secrets.token_hex(16)) for name, path in files.items()}
-        sync(drafts.values())
-        for name, draft in drafts.items():
-            (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
-            draft.replace(self._folder / name)
+        (self._folder / ".drafts").mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=self._folder / ".drafts") as folder:
+            drafts = {
+                name: shutil.copyfile(files[name], Path(folder, str(n))) for n, name in enumerate(files)
+            }
+            sync(drafts.values())
+            for name, draft in drafts.items():
+                (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
+                draft.replace(self._folder / name)

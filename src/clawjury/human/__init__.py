@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+import os
 import secrets
 import socket
 from collections.abc import AsyncIterator
@@ -36,6 +37,9 @@ async def serving(address: str, harness_address: str, harness_token: str) -> Asy
         if address and not address.endswith(":0")
         else Host("127.0.0.1", 0)
     )
+    if authority := os.environ.get(rpc.AUTHORITY_VARIABLE):
+        # Playwright reaches the browser of a server's trial from Node.
+        os.environ.setdefault("NODE_EXTRA_CA_CERTS", authority)
     token, desk = secrets.token_urlsafe(24), Desk(harness.trials(harness_address, harness_token))
 
     async def handle(request: web.BaseRequest) -> web.StreamResponse:

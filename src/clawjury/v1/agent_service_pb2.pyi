@@ -316,6 +316,7 @@ class FinishTrialRequest(_message.Message):
     STATUS_FIELD_NUMBER: _builtins.int
     DETAIL_FIELD_NUMBER: _builtins.int
     WORKSPACE_PATH_FIELD_NUMBER: _builtins.int
+    WORKSPACE_ARCHIVE_SIZE_FIELD_NUMBER: _builtins.int
     token: _builtins.str
     """The trial's token, in the first part."""
     workspace_archive: _builtins.bytes
@@ -328,6 +329,8 @@ class FinishTrialRequest(_message.Message):
     """The particulars, for people."""
     workspace_path: _builtins.str
     """Where the harness kept the workspace, so that the paths in its trace can be understood."""
+    workspace_archive_size: _builtins.int
+    """The size of the whole archive. With it, a stream that was cut on its way is not taken for all the work."""
     def __init__(
         self,
         *,
@@ -337,10 +340,11 @@ class FinishTrialRequest(_message.Message):
         status: Global___ExecutionStatus.ValueType = ...,
         detail: _builtins.str = ...,
         workspace_path: _builtins.str = ...,
+        workspace_archive_size: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["detail", b"detail", "exit_code", b"exit_code", "status", b"status", "token", b"token", "workspace_archive", b"workspace_archive", "workspace_path", b"workspace_path"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["detail", b"detail", "exit_code", b"exit_code", "status", b"status", "token", b"token", "workspace_archive", b"workspace_archive", "workspace_archive_size", b"workspace_archive_size", "workspace_path", b"workspace_path"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

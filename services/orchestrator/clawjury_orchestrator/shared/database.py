@@ -32,7 +32,7 @@ async def patiently(action: Callable[[], Awaitable[T]]) -> T:
             return await action()
         except Outage as error:
             if pause < _MAX_PAUSE_SECONDS <= 2 * pause:
-                _log.warning("%s; trying again until it does", error)
+                _log.warning("%s; trying again", error)
             await asyncio.sleep(pause)
             pause = min(2 * pause, _MAX_PAUSE_SECONDS)
 

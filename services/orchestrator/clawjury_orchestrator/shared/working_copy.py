@@ -8,6 +8,7 @@ the same bytes from the journal, so a late write changes nothing.
 
 import asyncio
 import os
+import re
 import secrets
 import shutil
 import zipfile
@@ -29,6 +30,7 @@ from clawjury_orchestrator.store import StoredJob
 from clawjury_orchestrator.tickets import Step, Ticket
 
 _JOURNALS = ".journals"
+_NOT_IN_KEYS = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
 _MAX_KEY_BYTES = 900  # S3 allows 1,024, with the store's prefix.
 
 
@@ -97,6 +99,8 @@ class WorkingCopy(StoredJob):
         await asyncio.to_thread(shutil.rmtree, self.path / self._folders.pop(ticket.position), True)
 
     async def _sealed_so_far(self) -> list[str]:
+        # What a step that failed has left here is not in the job.
+        await asyncio.to_thread(shutil.rmtree, self.path / "trials", True)
         # Every other ticket is done, so what is left are journals that the ledger refused.
         if left := await patiently(partial(self._shelves.below, self._journal_key("").rstrip("/"))):
             await patiently(partial(self._shelves.delete, left))
@@ -144,7 +148,7 @@ class WorkingCopy(StoredJob):
             with zipfile.ZipFile(packed, "w", strict_timestamps=False) as files:
                 for name in new:
                     # A store would refuse it for ever, and that would look like an outage.
-                    if not name.isprintable() or len(f"{self.path.name}/{name}".encode()) > _MAX_KEY_BYTES:
+                    if _NOT_IN_KEYS.search(name) or len(f"{self.path.name}/{name}".encode()) > _MAX_KEY_BYTES:
                         raise EvidenceError(f"{name[:200]!r} cannot name a file in the server's store")
                     files.write(self.path / name, name)
         return new
