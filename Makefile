@@ -2,8 +2,12 @@ PYTHON ?= python3
 export PYTHON
 BIN := .venv/bin
 PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --all-extras pyproject.toml
+VERSION := $(shell sed -n 's/^__version__ = "\(.*\)"/\1/p' src/clawjury/__init__.py)
+# % stands for an image's part: service, browser, agent, or a runtime's name.
+IMAGES ?= localhost/clawjury-%:$(VERSION)
+BUILD ?= docker build
 
-.PHONY: demo install test test-runtimes test-server lint protos pins bench
+.PHONY: demo install test test-runtimes test-server test-docker test-kubernetes images runtime-image lint protos pins bench
 
 demo: install
 	$(BIN)/clawjury demo
@@ -23,6 +27,16 @@ test-server: install .venv/installed-dev examples/typescript/node_modules/instal
 	@scripts/install-system-packages postgresql
 	@scripts/install-seaweedfs $(CURDIR)/.venv/seaweedfs
 	PATH="$$PATH:$(CURDIR)/.venv/seaweedfs/bin" CLAWJURY_TEST_SERVER=1 $(BIN)/pytest tests/server
+
+test-docker test-kubernetes: test-%: install .venv/installed-dev
+	tests/rig/run $* $(BIN)/pytest -n 2 --dist worksteal $$(cat tests/rig/$*-tests.txt)
+
+images:
+	$(foreach part,service browser agent,$(BUILD) -f deploy/Dockerfile --target $(part) -t $(subst %,$(part),$(IMAGES)) . &&) true
+
+runtime-image:
+	$(BUILD) --build-arg AGENT=$(subst %,agent,$(IMAGES)) --build-arg 'RUNTIME=$(RUNTIME)' \
+		-t $(subst %,$(firstword $(subst @, ,$(subst :, ,$(RUNTIME)))),$(IMAGES)) - < deploy/runtime.Dockerfile
 
 lint: .venv/installed-dev node_modules/installed
 	$(BIN)/ruff check .

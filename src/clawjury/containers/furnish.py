@@ -1,4 +1,4 @@
-"""What an agent's image holds besides clawjury: task environments and a runtime. The Dockerfile runs this."""
+"""What an agent's image holds besides clawjury: task environments, and the runtime that this installs."""
 
 import json
 import sys
@@ -8,7 +8,6 @@ from pathlib import Path
 from clawjury import runtimes
 from clawjury.containers.plan import PREFIX, PYTHON
 from clawjury.errors import ClawjuryError, InputError
-from clawjury.runner import environments
 from clawjury.runtimes import Installed, Recipe
 
 RUNTIME_RECORD = PREFIX / "runtime.json"
@@ -38,12 +37,6 @@ def installed(record: bytes, recipe: Recipe, image: str) -> Installed:
     )
 
 
-def _add_environment(name: str) -> None:
-    link = python_of(name).parent.parent
-    link.parent.mkdir(exist_ok=True)
-    link.symlink_to(environments.prepare(name).prefix)
-
-
 def _add_runtime(name: str) -> None:
     if not (recipe := runtimes.find(name)):
         raise InputError(f"no runtime is named {name!r}; choose one of {', '.join(runtimes.NAMES)}")
@@ -54,7 +47,6 @@ def _add_runtime(name: str) -> None:
 
 if __name__ == "__main__":
     try:
-        for given in sys.argv[2:]:
-            {"environment": _add_environment, "runtime": _add_runtime}[sys.argv[1]](given)
+        _add_runtime(sys.argv[1])
     except ClawjuryError as error:
         sys.exit(str(error))
