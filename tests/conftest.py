@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support import isolation, prepare
+from tests.support.cli import IN_CONTAINERS
 from tests.support.site import Site
 
 _OF_A_SERVER = ("CLAWJURY_SERVER", "CLAWJURY_TOKEN", "CLAWJURY_DATABASE_URL", "AWS_")
@@ -16,8 +17,10 @@ settings.load_profile("seeded")
 def pytest_configure(config):
     if "PYTEST_XDIST_WORKER" in os.environ:
         return
-    prepare.with_network()
-    isolation.leave_the_network()
+    # A rig has made a closed network already, and its engine or cluster is in it.
+    if not IN_CONTAINERS:
+        prepare.with_network()
+        isolation.leave_the_network()
     for name in list(os.environ):
         if name.startswith(
             ("OTEL_", "CLAWBENCH_", "CLAWJURY_SIGNING", *_OF_A_SERVER)

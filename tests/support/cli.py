@@ -8,6 +8,9 @@ import time
 from pathlib import Path
 
 COMMAND = [sys.executable, "-m", "clawjury"]
+# tests/rig/run sets this, and the command reads it.
+BACKEND = os.environ.get("CLAWJURY_BACKEND", "local")
+IN_CONTAINERS = BACKEND != "local"
 # Lets an agent's command use this Python, and so Playwright.
 WITH_PYTHON = ["--mount", sys.prefix]
 

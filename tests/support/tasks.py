@@ -5,18 +5,21 @@ import sys
 import textwrap
 from pathlib import Path
 
-from tests.support.cli import WITH_PYTHON, clawjury_json
+import websockets
+
+from tests.support.cli import IN_CONTAINERS, WITH_PYTHON, clawjury_json
 
 _AGENT = Path(__file__).with_name("agent.py")
 _RUN_INSTRUCTION = "exec(open(os.environ['CLAWJURY_INSTRUCTION_FILE']).read().partition('#END')[0])"
-SCRIPTED = [
-    *WITH_PYTHON,
-    *("--mount", _AGENT),
-    *(
-        "--agent-cmd",
-        f'PYTHONPATH={_AGENT.parent} {sys.executable} -u -c "from agent import *; {_RUN_INSTRUCTION}"',
-    ),
-]
+_PROGRAM = f'-u -c "from agent import *; {_RUN_INSTRUCTION}"'
+if IN_CONTAINERS:
+    # The image has Python and Playwright, and mounts are copied for each trial.
+    _LIBRARY = Path(websockets.__file__).parent
+    SCRIPTED = ["--mount", _AGENT.parent, "--mount", _LIBRARY]
+    SCRIPTED += ["--agent-cmd", f"PYTHONPATH={_AGENT.parent}:{_LIBRARY.parent} python {_PROGRAM}"]
+else:
+    SCRIPTED = [*WITH_PYTHON, "--mount", _AGENT]
+    SCRIPTED += ["--agent-cmd", f"PYTHONPATH={_AGENT.parent} {sys.executable} {_PROGRAM}"]
 COMMIT = {"url_pattern": "/commit/", "method": "POST"}
 PLAYWRIGHT = """
 from playwright.sync_api import sync_playwright

@@ -8,7 +8,7 @@ exec 3<orders 4>output 5>status
 echo ready >&5
 read -r _ <&3 || exit
 { read -r _ <&3; kill -9 -1; } 4>&- 5>&- &
-/bin/sh "$1/command" </dev/null >&4 2>&4 3<&- 4>&- 5>&-
+(exec /bin/sh "$1/command" </dev/null >&4 2>&4 3<&- 4>&- 5>&-)
 status=$?
 kill -9 -1 2>/dev/null
 exec 4>&-
