@@ -29,7 +29,7 @@ test-server: install .venv/installed-dev examples/typescript/node_modules/instal
 	PATH="$$PATH:$(CURDIR)/.venv/seaweedfs/bin" CLAWJURY_TEST_SERVER=1 $(BIN)/pytest tests/server
 
 test-docker test-kubernetes: test-%: install .venv/installed-dev
-	tests/rig/run $* $(BIN)/pytest -n 2 --dist worksteal @tests/backends/$*.txt
+	tests/rig/run $* $(BIN)/pytest @tests/backends/$*.txt
 
 images:
 	$(foreach part,service browser agent,$(BUILD) -f deploy/Dockerfile --target $(part) -t $(subst %,$(part),$(IMAGES)) . &&) true

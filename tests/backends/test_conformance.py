@@ -43,7 +43,9 @@ def test_the_agent_reaches_no_site_task_key_or_service(site, tmp_path):
     (folder / "solution").mkdir()
     (folder / "solution/solve.sh").write_text("echo answer")
 
-    trial = run_suite("--mount", tmp_path, *site.options, env={"CLAWBENCH_EVIDENCE_SECRET": "evidence"})["task"]
+    trial = run_suite("--mount", tmp_path, *site.options, env={"CLAWBENCH_EVIDENCE_SECRET": "evidence"})[
+        "task"
+    ]
 
     assert json.loads(trial["log"]) == {
         "shown": "visible", "read": [], "browsed": [], "written": [], "solutions": "", "connected": False,
@@ -85,7 +87,9 @@ def test_files_pass_between_the_agent_and_its_browser(site):
 
 
 def test_the_agent_gets_what_the_setup_made_and_is_graded_on_what_it_did_in_time():
-    setup = 'cd "$1"; echo "6 * 7" > input; chmod 440 input; touch -d @86400 input; mkdir empty; ln -s input link'
+    setup = (
+        'cd "$1"; echo "6 * 7" > input; chmod 440 input; touch -d @86400 input; mkdir empty; ln -s input link'
+    )
     workspace_tasks.write_task("suite/task", files={"environment/setup.sh": setup})
     agent = """stat -c '%a %Y %u' input; ls -d empty; readlink link; stat -c %u .; echo 42 > answer
         (sleep 8; echo late > answer) & mkfifo pipe; printf '%s\\n' "$TEXT"; sleep 600"""
@@ -115,6 +119,8 @@ def test_a_verifier_has_no_network_no_key_and_cannot_change_its_task():
     """
     workspace_tasks.write_task("suite/task", verifier)
 
-    report = clawjury_json("run", "suite", "-a", "nop", "-o", "job", env={"CLAWBENCH_EVIDENCE_SECRET": "evidence"})
+    report = clawjury_json(
+        "run", "suite", "-a", "nop", "-o", "job", env={"CLAWBENCH_EVIDENCE_SECRET": "evidence"}
+    )
 
     assert report["summary"]["mean_score"] == 1, report["trials"][0]["checks"]

@@ -37,10 +37,10 @@ class RunningJob:
 
         return eventually(lambda: list(filter(has_word, self.processes())))[-1]
 
-    def finish(self):
+    def finish(self, seconds=120):
         """The exit status and the report, once no process of the job is left."""
         self.processes()
-        output, self.errors = self.command.communicate(timeout=120)
+        output, self.errors = self.command.communicate(timeout=seconds)
         eventually(lambda: not self.processes(), 15)
         return self.command.returncode, json.loads(output) if output else None
 

@@ -98,14 +98,25 @@ def test_the_containers_of_a_killed_orchestrator_stop_and_are_reclaimed(waiting)
 
 
 @pytest.mark.parametrize(
-    "greed", ["python -c 'bytearray(b\"x\") * (1 << 30)'", "cat /dev/zero > /tmp/flood", "while sleep 60 & do :; done"]
+    "greed",
+    [
+        "python -c 'bytearray(b\"x\") * (1 << 30)'",
+        "cat /dev/zero > /tmp/flood",
+        "while sleep 60 & do :; done",
+    ],
 )
 def test_an_agent_that_passes_a_limit_is_graded(greed):
     Path("limits.yaml").write_text("agent: {memory_mb: 200, processes: 50}\nfiles_mb: 50\n")
     workspace_tasks.write_task("suite/task")
 
     report = clawjury_json(
-        "run", "suite", "--agent-cmd", f"echo 42 > answer; {greed}", "-o", "job", env={"CLAWJURY_CONTAINERS": "limits.yaml"}
+        "run",
+        "suite",
+        "--agent-cmd",
+        f"echo 42 > answer; {greed}",
+        "-o",
+        "job",
+        env={"CLAWJURY_CONTAINERS": "limits.yaml"},
     )
 
     (trial,) = report["trials"]
@@ -140,6 +151,8 @@ def test_the_host_needs_no_bubblewrap_chromium_or_call_of_linux_alone(tmp_path):
     )
     elsewhere = {"PYTHONPATH": str(tmp_path), "PATH": str(tmp_path), "CLAWJURY_CHROMIUM": os.devnull}
 
-    report = clawjury_json("run", "demo", "-a", "oracle", "-i", "book-table", "-i", "fix-slugs", "-o", "job", env=elsewhere)
+    report = clawjury_json(
+        "run", "demo", "-a", "oracle", "-i", "book-table", "-i", "fix-slugs", "-o", "job", env=elsewhere
+    )
 
     assert report["summary"]["mean_score"] == 1
