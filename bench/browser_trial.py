@@ -1,96 +1,76 @@
-"""Times a recorded, guarded and sealed browser trial beside bare Chromium.
-
-python -m bench.browser_trial [ROUNDS]
-"""
+"""A recorded, guarded and sealed browser trial beside bare Chromium and ClawBench's recorder."""
 
 import asyncio
-import json
 import os
-import subprocess
-import sys
-import tempfile
 import time
-from collections import defaultdict
-from functools import partial
-from pathlib import Path
-from statistics import median
+from concurrent.futures import ThreadPoolExecutor
+from statistics import mean
+from typing import NamedTuple
 
+from bench.browsers import Clawjury, bare, shop
+from bench.clawbench_recorder import ClawBench
 from bench.cpu import CpuClock
-from clawjury import local
-from clawjury.chromium import find_chromium
-from clawjury.suites import load_suite
-from clawjury.v1.job_pb2 import AgentSpec, JobSpec, NetworkPolicy
-from clawjury_recorder.browser import plain_flags
+from bench.memory import MemoryGauge
+from bench.table import Row
 from tests.support.isolation import leave_the_network
 
-SHOPPER = Path(__file__).with_name("shopper.py")
-# The site's ten API calls a page are POSTs too, so each of them goes to the interceptor.
-TASK = {"instruction": "Shop.", "eval_schema": {"url_pattern": "/order", "method": "POST"}, "time_limit": 5}
+BARE, PEER = "bare Chromium", "ClawBench's recorder"
+PAGES = {"shop": "a shop's pages", "mixed": "long, animated and large pages in three tabs"}
+ENDINGS = {"order": "the order is sent", "look": "the agent gives up"}
+SHORT_TRIALS_PER_CORE = 4
 
 
-async def bare(url, flags):
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:
-        command = [find_chromium().program, *flags, f"--user-data-dir={profile}", "--remote-debugging-port=0"]
-        # Chromium's own sandbox is on for both sides, and it does not start for root.
-        not_root = ["unshare", "--map-user=1000", "--map-group=1000"] * (os.getuid() == 0)
-        with subprocess.Popen(
-            [*not_root, *command, "about:blank"], stderr=subprocess.PIPE, text=True
-        ) as browser:
-            address = next(line for line in browser.stderr if "DevTools listening" in line).split()[-1]
-            loads = subprocess.check_output([sys.executable, SHOPPER, url], env={"CLAWJURY_CDP_URL": address})
-            browser.kill()
-            browser.stderr.read()
-    return json.loads(loads)
+class Cost(NamedTuple):
+    cpu: float
+    load: float
+    memory: float
 
 
-async def recorded(url, client, store, command=None):
-    name = str(time.time_ns())
-    agent = AgentSpec(
-        command=command or f"{sys.executable} {SHOPPER} {url}", mounts=[sys.prefix, str(SHOPPER)]
-    )
-    spec = JobSpec(agent=agent, attempts=1, network=NetworkPolicy(allowed_hosts=["127.0.0.1"]))
-    await client.create_job(name, load_suite(str(store / "task.json")), spec)
-    await client.run_job(name)
-    (verdict,) = [event.finished async for event in client.watch_job(name) if event.HasField("finished")]
-    assert verdict.HasField("score"), verdict
-    return json.loads((store / name / verdict.path / "data/agent.log").read_text())
-
-
-async def main(url, rounds):
-    clock, samples = CpuClock(), defaultdict(list)
-    with tempfile.TemporaryDirectory() as folder:
-        store = Path(folder)
-        (store / "task.json").write_text(json.dumps(TASK))
-        async with local.services(store) as client:
-            await recorded(url, client, store, "echo []")
-            sides = {
-                "bare, same flags": partial(bare, url, plain_flags(find_chromium().version)),
-                "bare, stock flags": partial(bare, url, ["--headless", "--window-size=1920,1080"]),
-                "clawjury": partial(recorded, url, client, store),
-            }
-            for _ in range(rounds):
-                for name, side in sides.items():
-                    before = clock.seconds()
-                    loads = await side()
-                    samples[name].append((clock.seconds() - before, median(loads)))
-    ours = median(cpu for cpu, _ in samples["clawjury"])
-    print(
-        "| Set-up | CPU seconds, each round | Median | clawjury's ratio | Page load, ms |\n"
-        "|---|---|---|---|---|"
-    )
-    for name, measured in samples.items():
-        cpu, loads = zip(*measured, strict=True)
-        each = ", ".join(f"{seconds:.1f}" for seconds in cpu)
-        print(f"| {name} | {each} | {median(cpu):.1f} | {ours / median(cpu):.2f} | {median(loads):.0f} |")
-
-
-if __name__ == "__main__":
+def rows(short: bool = False) -> list[Row]:
+    peer = ClawBench()
     leave_the_network()
-    # Started before the clock, so the site's own work is not counted.
-    with subprocess.Popen(
-        [sys.executable, "-m", "bench.shop_site"], stdout=subprocess.PIPE, text=True
-    ) as site:
-        try:
-            asyncio.run(main(site.stdout.readline().strip(), int(sys.argv[1]) if sys.argv[1:] else 3))
-        finally:
-            site.kill()
+    # Started before the gauges, so the site's own work is not counted.
+    with shop() as url:
+        return asyncio.run(_rows(url, peer, 1 if short else 2))
+
+
+async def _rows(url, peer, kinds):
+    memory, clock, found = MemoryGauge(), CpuClock(), []
+
+    async def cost(trial):
+        memory.reset()
+        before = clock.seconds()
+        loads = await trial
+        return Cost(clock.seconds() - before, mean(loads), memory.growth())
+
+    async with Clawjury.started(url) as clawjury:
+        for errand, pages in list(PAGES.items())[:kinds]:
+            plain = await cost(asyncio.to_thread(bare, errand, url))
+            ours = await cost(clawjury.trial(errand, url))
+            theirs = await cost(asyncio.to_thread(peer.trial, errand, url))
+            found += [
+                _at_most(0.333, f"CPU of a browser trial: {pages}", PEER, ours.cpu, theirs.cpu, "s"),
+                _at_most(1.25, f"CPU of a browser trial: {pages}", BARE, ours.cpu, plain.cpu, "s"),
+                _at_most(1.15, f"Page load: {pages}", BARE, ours.load, plain.load, "ms"),
+                _at_most(1.25, f"Memory of a browser trial: {pages}", BARE, ours.memory, plain.memory, "MB"),
+            ]
+        for errand, ending in list(ENDINGS.items())[:kinds]:
+            ours, plain = await _per_minute(clawjury, errand, url)
+            work = f"Short browser trials: {ending}"
+            found.append(Row(work, BARE, ours, plain, "a minute", "at least 0.75", ours >= 0.75 * plain))
+    return found
+
+
+async def _per_minute(clawjury, errand, url):
+    """Both sides run two trials to a core at a time, so that neither leaves the machine idle."""
+    count, at_a_time = SHORT_TRIALS_PER_CORE * os.cpu_count(), 2 * os.cpu_count()
+    began = time.monotonic()
+    await clawjury.job(errand, url, count, concurrency=at_a_time)
+    halfway = time.monotonic()
+    with ThreadPoolExecutor(at_a_time) as pool:
+        list(pool.map(bare, [errand] * count, [url] * count))
+    return 60 * count / (halfway - began), 60 * count / (time.monotonic() - halfway)
+
+
+def _at_most(ratio, work, against, ours, theirs, unit):
+    return Row(work, against, ours, theirs, unit, f"at most {ratio}", ours <= ratio * theirs)

@@ -2,6 +2,7 @@
 
 /page/<n> loads 60 images, 20 scripts and 10 API calls, none of them cached, and has a search
 box (#q) and a link (#next) to the following page. `window.ready` settles once the API calls have.
+/long, /animated, /large and /order have the same box, and `window.ready` too.
 
     python -m bench.shop_site [PORT]      serve, and print the base URL
 """
@@ -16,6 +17,26 @@ PAGE = """<!doctype html><title>Shop {n}</title><h1>Shop, page {n}</h1>
 <input id=q> <a id=next href=/page/{following}>Next</a><p>{images}</p>{scripts}
 <script>window.ready=Promise.all([...Array(10).keys()].map(
   i=>fetch('/api/{n}/'+i,{{method:'POST',body:JSON.stringify({{view:i}})}})))</script>"""
+
+BOX = "<!doctype html><title>Shop</title><input id=q> <a id=tab href=/page/0 target=_blank>Shop</a>"
+OTHER_PAGES = {
+    "long": BOX
+    + "".join(
+        f"<h2>Part {i}</h2><img loading=lazy width=110 height=110 src=/img/long/{i}><p>"
+        + " ".join(hashlib.sha256(b"%d %d" % (i, j)).hexdigest()[: 2 + j % 9] for j in range(250))
+        for i in range(300)
+    ),
+    "animated": BOX
+    + "<style>@keyframes turn{to{rotate:1turn}}img{animation:turn 2s linear infinite;margin:30px}</style><p>"
+    + "".join(f"<img width=110 height=110 src=/img/animated/{i}>" for i in range(8))
+    + "<h1 id=clock></h1><script>setInterval(()=>clock.textContent=Date.now(),100)</script>",
+    "large": BOX
+    + """<script>window.ready=Promise.all([0,1,2,3].flatMap(i=>[fetch('/blob/'+i).then(r=>r.arrayBuffer()),
+      fetch('/api/'+i,{method:'POST',body:JSON.stringify({draft:'word '.repeat(100000)})})]))</script>""",
+    "order": BOX
+    + "<button onclick=\"window.ready=fetch('/order',{method:'POST',body:q.value})\">Buy</button>",
+}
+BLOB = hashlib.shake_128().digest(8 << 20)
 
 
 def tile(colour: bytes, side: int = 110) -> bytes:
@@ -40,6 +61,10 @@ def content(path: str) -> tuple[str, bytes]:
         scripts = "".join(f"<script src=/js/{n}/{i}></script>" for i in range(20))
         page = PAGE.format(n=n, following=n + 1, images=images, scripts=scripts)
         return "text/html", page.encode()
+    if kind in OTHER_PAGES:
+        return "text/html", OTHER_PAGES[kind].encode()
+    if kind == "blob":
+        return "application/octet-stream", BLOB
     if kind == "img":
         return "image/png", TILES[zlib.crc32(path.encode()) % len(TILES)]
     return ("text/javascript", b"void 0") if kind == "js" else ("application/json", b"{}")
