@@ -1,5 +1,6 @@
 """Tar archives, the form in which tasks and workspaces travel between services."""
 
+import errno
 import io
 import os
 import posixpath
@@ -7,6 +8,7 @@ import shutil
 import stat
 import tarfile
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import filterfalse
@@ -19,7 +21,10 @@ from clawjury.sandbox import WORKSPACE
 MAX_BYTES = 512 << 20
 MAX_MEMBERS = 100_000
 MAX_DEPTH = 100
-_MAX_PATH_BYTES = 4000
+_MAX_PATH_BYTES, _MAX_NAME_BYTES = 4000, 255
+_MAX_HEADER_BYTES, _MAX_GLOBAL_HEADERS = 16 << 10, 16
+_MAX_TAR_BYTES = 2 * MAX_BYTES
+_BAD_NAME = (errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG)
 LIMITS = f"{MAX_BYTES >> 20} MB, {MAX_MEMBERS} files or {MAX_DEPTH} levels of folders"
 # Evidence: the workspace as the agent found it, and as it left it.
 SEEDED_WORKSPACE, FINAL_WORKSPACE = "seeded.tar", "workspace.tar"
@@ -70,7 +75,7 @@ def pack_workspace(
     modes and times. What `skip` is true for is left out.
     """
     room, members, whole = MAX_BYTES, 0, True
-    pending = [(folder, 1)]
+    pending, names = [(folder, 1)], set[str]()
     with tarfile.open(fileobj=out, mode="w|") as tar:
         while pending:
             parent, depth = pending.pop()
@@ -80,9 +85,11 @@ def pack_workspace(
                 if (members := members + 1) > MAX_MEMBERS:
                     return False
                 name = os.fsdecode(mask(bytes(path.relative_to(folder))))
-                if depth > MAX_DEPTH or len(bytes(path)) > _MAX_PATH_BYTES:
+                # Masking may make a name too long, or the same as another.
+                if depth > MAX_DEPTH or _is_too_long(folder / name) or name in names:
                     whole = False
                     continue
+                names.add(name)
                 status, member = path.lstat(), tarfile.TarInfo(name)
                 if stat.S_ISDIR(status.st_mode):
                     _add_folder(tar, name)
@@ -154,6 +161,18 @@ def restore_workspace(archive: IO[bytes], folder: Path, *, exact: bool = False) 
     return left_out
 
 
+class _Member(tarfile.TarInfo):
+    """`tarfile` reads an extended header or a map of holes into memory, whatever size it claims."""
+
+    def _proc_member(self, tar: tarfile.TarFile) -> tarfile.TarInfo:
+        is_plain = self.type in (tarfile.REGTYPE, tarfile.AREGTYPE)
+        if self.type == tarfile.GNUTYPE_SPARSE or not (is_plain or 0 <= self.size <= _MAX_HEADER_BYTES):
+            raise tarfile.ReadError("a header is too large")
+        if tar.offset > _MAX_TAR_BYTES or len(tar.pax_headers) > _MAX_GLOBAL_HEADERS:
+            raise tarfile.ReadError("it has too many headers")
+        return super()._proc_member(tar)  # type: ignore[misc, no-any-return]
+
+
 @contextmanager
 def _members(archive: IO[bytes]) -> Iterator[tuple[tarfile.TarFile, Iterator[tarfile.TarInfo]]]:
     """Each member is checked by its header, before its content is read."""
@@ -161,17 +180,39 @@ def _members(archive: IO[bytes]) -> Iterator[tuple[tarfile.TarFile, Iterator[tar
     def checked(tar: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
         size = 0
         for count, member in enumerate(tar, 1):
+            if member.size < 0 or member.issparse():
+                raise tarfile.ReadError(f"{member.name!r} has holes or a negative size")
             _check_size(size := size + member.size, count)
+            member.pax_headers = {}  # `tarfile` keeps every member.
             if is_relative_name(member.name):
                 yield member
             elif not (member.isdir() and member.name == "."):
                 raise InputError(f"the archive's member {member.name!r} lies outside its folder")
 
     try:
-        with tarfile.open(fileobj=archive, mode="r|*") as tar:
+        # No other compression: `tarfile` would turn one block of bzip2 into gigabytes.
+        is_gzip = archive.read(2) == b"\x1f\x8b"
+        archive.seek(0)
+        with tarfile.open(fileobj=archive, mode="r|gz" if is_gzip else "r|", tarinfo=_Member) as tar:
             yield tar, checked(tar)
-    except (tarfile.TarError, EOFError, FileExistsError, IsADirectoryError, NotADirectoryError) as error:
+    except (
+        tarfile.TarError,
+        zlib.error,
+        EOFError,
+        ValueError,
+        TypeError,
+        OverflowError,
+        RecursionError,
+    ) as error:
         raise InputError(f"the archive is damaged: {error}") from error
+    except OSError as error:
+        if error.errno not in _BAD_NAME:
+            raise
+        raise InputError(f"the archive is damaged: {error}") from error
+
+
+def _is_too_long(path: Path) -> bool:
+    return len(bytes(path)) > _MAX_PATH_BYTES or len(os.fsencode(path.name)) > _MAX_NAME_BYTES
 
 
 def _check_size(size: int, count: int) -> None:

@@ -52,6 +52,8 @@ def open_seal(data: bytes, kind: str) -> tuple[Seal, str]:
         signer.verify(signature, _signed_bytes(payload))
         statement = json.loads(payload)
         digests = {subject["name"]: subject["digest"]["sha256"] for subject in statement["subject"]}
+        if not all(isinstance(text, str) for pair in digests.items() for text in pair):
+            raise TypeError("a name or a digest is not text")
         seal = Seal(statement["predicateType"], digests, dict(statement["predicate"]))
     except InvalidSignature:
         raise EvidenceError("its signature does not match") from None

@@ -30,6 +30,7 @@ _FORM_CHARSETS = (
     "utf-8", "cp1252", "cp932", "gb18030", "cp949", "big5hkscs", "euc_jp", "cp1251", "koi8_r", "cp1250",
     "iso8859_2", "iso8859_15", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874", "latin-1",
 )  # fmt: skip
+_NO_CHARSET = re.compile("punycode|idna", re.IGNORECASE)
 _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 
 
@@ -57,6 +58,8 @@ class Body:
         """At least one reading, the likeliest first. Raises Undecidable if there is none."""
         media_type, options = parse_options_header(self.content_type.encode(errors="replace"))
         media_type, charset = media_type.lower(), options.get(b"charset", b"").decode("latin-1")
+        # Python's own, and no site's. Decoding it takes the square of the length.
+        charset = "" if _NO_CHARSET.search(charset) else charset
         gap = secrets.token_hex().encode()
         data = b"".join(gap if part is None else part for part in self.parts)
         if len(data) > self.limit:

@@ -41,12 +41,12 @@ PROVIDERS = {
 }
 
 _Rate = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-_Count = Annotated[int, Field(gt=0)]
+_Count = Annotated[int, Field(gt=0, lt=2**31)]
 _Level = Literal["off", "minimal", "low", "medium", "high", "xhigh", "max", "adaptive"]
 
 
 class _Entry(BaseModel):
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, str_max_length=8192)
 
     model: str | None = None
     base_url: str | None = None
@@ -101,7 +101,10 @@ def resolve_among(name: str, entries: dict[str, Any], source: Path | str | None)
 
 
 def read_entries(path: Path) -> dict[str, Any]:
-    entries = yaml_file.read(path)
+    try:
+        entries = yaml_file.read(path)
+    except (LookupError, AttributeError):
+        raise InputError(f"{path} is not valid YAML: a value does not fit its tag") from None
     if not isinstance(entries, dict):
         raise InputError(f"{path} must map each model's name to its settings")
     return {str(name): entry for name, entry in entries.items()}

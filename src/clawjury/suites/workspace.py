@@ -146,11 +146,11 @@ def _definition(folder: Path) -> _Definition:
         keys = tomllib.loads(read_text(folder, DEFINITION))
         nested = keys.get("task")
         return _Definition.model_validate({**(nested if isinstance(nested, dict) else {}), **keys})
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{DEFINITION}: not valid TOML: {error}") from error
     except ValidationError as error:
         problems = (f"{problem['loc'][0]}: {problem['msg']}" for problem in error.errors())
         raise InputError(f"{DEFINITION}: {'; '.join(problems)}") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{DEFINITION}: not valid TOML: {error}") from error
 
 
 def _read_task(folder: Path, files: Files, suite: Suite) -> Task:

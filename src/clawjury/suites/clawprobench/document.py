@@ -119,7 +119,8 @@ def read(path: Path) -> Document:
     try:
         _check_extent(data)
         fields = yaml.load(data, _LOADER)
-    except (yaml.YAMLError, ValueError) as error:
+    # PyYAML lets the last two out, for a value that does not fit its tag.
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:
         raise InputError(f"not valid YAML: {' '.join(str(error).split())}") from error
     if not isinstance(fields, dict):
         raise InputError("a scenario is a YAML mapping")
