@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from clawjury import json_extent
 from clawjury.errors import InputError
 
 TRACE = "trace.json"  # Below a trial's `data/`.
@@ -57,6 +58,8 @@ def parse(data: bytes) -> Trace:
     """Read a normalised trace, or an OpenClaw transcript. The arguments of every call become a mapping."""
     if len(data) > MAX_BYTES:
         raise InputError(f"the trace is larger than {MAX_BYTES >> 20} MB")
+    if json_extent.is_too_many(data):
+        raise InputError(f"the trace holds more than {json_extent.MAX_TOKENS:,} values")
     documents = _documents(data)
     if len(documents) == 1 and isinstance(documents[0], dict) and "events" in documents[0]:
         return _checked(documents[0])
@@ -82,15 +85,7 @@ def _documents(data: bytes) -> list[Any]:
         raise InputError(f"the trace is not valid JSON: {error}") from error
     except RecursionError:
         raise too_deep from None
-    level = documents
-    for _ in range(MAX_DEPTH):
-        level = [
-            inner
-            for outer in level
-            if isinstance(outer, dict | list)
-            for inner in (outer.values() if isinstance(outer, dict) else outer)
-        ]
-    if level:
+    if json_extent.is_too_deep(documents, MAX_DEPTH):
         raise too_deep
     return documents
 

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import tarfile
 import zlib
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
@@ -147,3 +148,9 @@ EXCHANGES = [
     }
     for whole, events in _REPLIES
 ]
+
+
+def header(name="a", size=0, kind=tarfile.REGTYPE) -> bytes:
+    member = tarfile.TarInfo(name)
+    member.size, member.type = size, kind
+    return member.tobuf(tarfile.GNU_FORMAT)

@@ -17,6 +17,8 @@ import brotli
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import Field, File, FormParser, parse_options_header
 
+from clawjury import json_extent
+
 if sys.version_info >= (3, 14):
     from compression import zstd
 else:
@@ -31,6 +33,7 @@ _FORM_CHARSETS = (
     "iso8859_2", "iso8859_15", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874", "latin-1",
 )  # fmt: skip
 _NO_CHARSET = re.compile("punycode|idna", re.IGNORECASE)
+_PIECE = re.compile(rb".{1,65536}[^%]*", re.DOTALL)
 _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 
 
@@ -129,6 +132,8 @@ def _read_plain(data: bytes, media_type: bytes, charset: str) -> Iterator[Readin
 
 
 def _json(text: str | bytes) -> Reading | None:
+    if json_extent.is_too_many(text):
+        raise Undecidable(f"the body holds more than {json_extent.MAX_TOKENS:,} values or lines")
     try:
         # Evidence is JSON too, which has no NaN or Infinity.
         value = json.loads(
@@ -136,24 +141,21 @@ def _json(text: str | bytes) -> Reading | None:
         )
     except (ValueError, RecursionError):
         return None
-    level = [value]
-    for _ in range(MAX_DEPTH):
-        level = [
-            child
-            for item in level
-            if isinstance(item, dict | list)
-            for child in (item.values() if isinstance(item, dict) else item)
-        ]
-        if not level:
-            return Reading("json", value)
-    raise Undecidable(f"the body is nested more than {MAX_DEPTH} deep")
+    if json_extent.is_too_deep([value], MAX_DEPTH):
+        raise Undecidable(f"the body is nested more than {MAX_DEPTH} deep")
+    return Reading("json", value)
 
 
 def _form(data: bytes) -> list[tuple[bytes, bytes]]:
     if data.count(b"&") >= MAX_FIELDS:
         raise Undecidable(f"the form has more than {MAX_FIELDS} fields")
     pairs = (pair.partition(b"=") for pair in data.replace(b"+", b" ").split(b"&") if pair)
-    return [(unquote_to_bytes(name), unquote_to_bytes(value)) for name, _, value in pairs]
+    return [(_unquote(name), _unquote(value)) for name, _, value in pairs]
+
+
+def _unquote(text: bytes) -> bytes:
+    """In pieces, since `unquote_to_bytes` takes a hundred bytes of memory for each escape."""
+    return b"".join(map(unquote_to_bytes, _PIECE.findall(text)))
 
 
 def _multipart(data: bytes, boundary: bytes | None, gap: bytes) -> list[tuple[bytes, bytes | Upload]]:

@@ -50,7 +50,7 @@ class _TaskFile(BaseModel):
     extra_info: (
         list[Annotated[_Extra, BeforeValidator(lambda e: {"description": e} if isinstance(e, str) else e)]]
         | None
-    ) = None
+    ) = Field(default=None, max_length=10_000)
     judge_context: dict[str, Any] | None = None
 
 

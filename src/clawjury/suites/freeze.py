@@ -16,6 +16,7 @@ from clawjury.suites.suite import Suite, kind_of
 from clawjury.v1.task_pb2 import Task
 
 _NAME = r"^\w[\w.@+-]{0,99}$"
+MAX_BYTES = 32 << 20
 _HEAD_BYTES = 4096
 _MAX_LISTED = 20
 
@@ -59,7 +60,7 @@ class _Freeze(BaseModel):
     name: str = Field(pattern=_NAME)
     source: str = Field(min_length=1)  # A suite's name, or a path from this file that starts with a dot.
     attempts: int = Field(ge=1)
-    tasks: list[_Pin] = Field(min_length=1)
+    tasks: list[_Pin] = Field(min_length=1, fail_fast=True)
 
 
 def is_freeze_file(path: Path) -> bool:
@@ -106,6 +107,8 @@ def load(path: Path, load_source: Callable[[str], Suite]) -> Suite:
 
 
 def _read(path: Path) -> _Freeze:
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path}: larger than {MAX_BYTES >> 20} MB")
     try:
         return _Freeze.model_validate(json.loads(path.read_bytes()))
     except ValidationError as error:

@@ -18,6 +18,7 @@ from clawjury.suites.suite import Suite
 from clawjury.v1.task_pb2 import Task, WorkspaceTask
 
 MAX_TEXT_BYTES = 4 << 20
+MAX_DEFINITION_LENGTH, MAX_DOTS = 65_536, 2000
 MAX_SUITE_BYTES = 2 << 30
 DEFINITION, INSTRUCTION = "task.toml", "instruction.md"
 PARTS = ("environment", "verifier", "solution")
@@ -142,8 +143,12 @@ def read_text(folder: Path, name: str) -> str:
 
 
 def _definition(folder: Path) -> _Definition:
+    text = read_text(folder, DEFINITION)
+    # A dotted key costs `tomllib` the square of its length.
+    if len(text) > MAX_DEFINITION_LENGTH or text.count(".") > MAX_DOTS:
+        raise InputError(f"{DEFINITION}: has over {MAX_DEFINITION_LENGTH:,} characters or {MAX_DOTS:,} dots")
     try:
-        keys = tomllib.loads(read_text(folder, DEFINITION))
+        keys = tomllib.loads(text)
         nested = keys.get("task")
         return _Definition.model_validate({**(nested if isinstance(nested, dict) else {}), **keys})
     except ValidationError as error:
@@ -197,8 +202,8 @@ def _needs_packages(files: Files) -> bool:
     if any(_PACKAGES.search(_content(file)) for name, file in files.items() if name.endswith((".py", ".sh"))):
         return True
     try:
-        compile(_content(files[_VERIFIER]), _VERIFIER, "exec")
-    except (SyntaxError, ValueError, RecursionError) as error:
+        compile(_content(files[_VERIFIER])[:MAX_TEXT_BYTES], _VERIFIER, "exec")
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         # Python 3.12 lifted the limits on what an f-string may hold.
         return "f-string" in str(error)
     return False
