@@ -91,6 +91,8 @@ class Server:
         """Fetch the files that the copy lacks. A file of a job never changes, except by growing."""
         sizes = self._sizes(name, below, results_only)
         lacking = {path for path, size in sizes.items() if _size(folder / path) != size}
+        if results_only:
+            lacking = {path for path in lacking if not path.endswith(f"/{jobs.MANIFEST}")}
         # A verdict exists once its seal does, so that comes last; and a listing may have missed its result.
         last = {path for path in lacking if path.endswith(f"/{jobs.SEAL}") and not jobs.can_withhold(path)}
         first = lacking - last | {path.removesuffix(jobs.SEAL) + jobs.RESULT for path in last} - sizes.keys()

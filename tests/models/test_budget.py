@@ -25,7 +25,7 @@ async def test_a_jobs_budget_holds_under_concurrency(model):
     assert len(model.requests) == sum(calls.usage.calls for calls in trials) == 21
     assert totals == pytest.approx([CALL_USD * count for count in range(6, 27)])
     assert {calls.ended.result().reason for calls in trials} == {Reason.JOB_BUDGET}
-    assert served.gateway.is_spent and not any(calls.provider_fault for calls in trials)
+    assert budget.is_spent and not any(calls.provider_fault for calls in trials)
 
 
 async def test_a_trials_budget_stops_that_trial_at_its_next_call(model):

@@ -39,7 +39,7 @@ async def test_a_call_is_passed_metered_and_recorded(model, api, stream):
     assert (model.requests[0].key, model.requests[0].body["model"]) == (KEY, "real")
     assert trial.calls.token not in str(model.requests[0].headers)
     assert (trial.calls.usage.tokens, trial.calls.usage.estimated_calls) == (Tokens(100, 20, 1000), 0)
-    assert trial.calls.usage.cost_usd == served.gateway.spent_usd == pytest.approx(CALL_USD + 0.0005)
+    assert trial.calls.usage.cost_usd == pytest.approx(CALL_USD + 0.0005)
     assert (trial.trace.reply, trial.trace.calls[0]["args"]) == ("On it.", {"path": "é.txt"})
     assert trial.trajectory["final_metrics"]["total_prompt_tokens"] == 1100
 

@@ -61,6 +61,16 @@ def test_a_rolling_restart_runs_no_trial_again(cluster, monkeypatch):
         assert outcome(job) == [(1, 0)] * 5
 
 
+def test_what_outlasts_a_drain_goes_to_another_replica_at_once(cluster):
+    kept, stopped = cluster.add("--replica-lease=600"), cluster.add("--replica-lease=600", "--drain=0")
+    with external_job(cluster, kept, "--lease", 600) as (job, agent):
+        agent.claim(stopped)
+        stopped.terminate()
+        assert stopped.wait(60) == 0
+        assert agent.solve_the_rest(kept) == [(1, 1)]
+        assert outcome(job) == [(1, 1)]
+
+
 @pytest.mark.parametrize("part", ["postgres", "seaweed"])
 def test_an_outage_loses_no_work(cluster, request, part):
     failing, replicas = request.getfixturevalue(part), [cluster.add(), cluster.add()]
@@ -88,7 +98,7 @@ def test_a_judge_that_dies_costs_no_trial(cluster):
         assert outcome(job) == [(1, 0)] * 2
 
 
-def test_a_job_outlives_its_command_and_is_cancelled_and_resumed_elsewhere(cluster):
+def test_a_job_outlives_its_command_and_once_cancelled_resumes_from_the_store_alone(cluster, postgres):
     first, second = cluster.add(), cluster.add()
     with external_job(cluster, first, "-k", 2, "-n", 1) as (job, agent):
         job.command.kill()
@@ -99,6 +109,7 @@ def test_a_job_outlives_its_command_and_is_cancelled_and_resumed_elsewhere(clust
     assert not agent.claim(second).HasField("assignment")
     assert not cluster.json(second, "verify", "job", "--allow-partial")["complete"]
 
+    second = cluster.add(variables={"CLAWJURY_DATABASE_URL": postgres.new_database()})
     with cluster.running(second, "resume", "job", env={harness.TOKEN_VARIABLE: agent.token}) as job:
         job.command.stderr.readline()
         assert agent.solve_the_rest(second) == [(2, 1)]

@@ -1,7 +1,9 @@
 """What holds for a job whose trials run on several replicas."""
 
 import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -17,7 +19,7 @@ from tests.support.agents import (
     model_options,
 )
 from tests.support.cli import eventually
-from tests.support.cluster import Agent, external_job
+from tests.support.cluster import Agent, external_job, outcome
 from tests.support.model import ScriptedModel
 from tests.support.workspace_tasks import write_task
 
@@ -92,6 +94,53 @@ def test_a_hopeless_job_halts_on_all_replicas(cluster):
 
     assert "the first 5 trials all failed" in done.stderr
     assert 5 <= len(list(Path("job/trials/sum").iterdir())) <= 6
+
+
+def test_a_long_job_leaves_room_for_another_and_the_queue_is_measured(cluster):
+    class Collector(BaseHTTPRequestHandler):
+        def do_POST(self):
+            sent.append(self.rfile.read(int(self.headers["content-length"])))
+            self.send_response(200)
+            self.end_headers()
+
+    sent = []
+    with ThreadingHTTPServer(("127.0.0.1", 0), Collector) as collector:
+        threading.Thread(target=collector.serve_forever, daemon=True).start()
+        endpoint = f"http://127.0.0.1:{collector.server_port}"
+        replica = cluster.add(
+            variables={"OTEL_EXPORTER_OTLP_METRICS_ENDPOINT": endpoint, "OTEL_METRIC_EXPORT_INTERVAL": "200"}
+        )
+        write_task("suite/sum")
+        with cluster.running(replica, "run", "suite", "-a", "nop", "-k", 10_000, "-o", "long") as long:
+            long.command.stderr.readline()
+            with external_job(cluster, replica) as (job, agent):
+                assert agent.solve_the_rest(replica) == [(1, 0)]
+                assert outcome(job) == [(1, 0)]
+            assert [(job["name"], job["running"]) for job in cluster.json(replica, "jobs")["jobs"]] == [
+                ("job", False),
+                ("long", True),
+            ]
+            eventually(
+                lambda: any(
+                    b"clawjury.queue.depth" in body and b"clawjury.claim.duration" in body for body in sent
+                )
+            )
+            cluster.clawjury(replica, "cancel", "long")
+            assert long.finish()[0] == 130
+        collector.shutdown()
+
+
+def test_a_new_judge_is_stored_once_and_the_viewer_exports_all_jobs(cluster):
+    first, second = cluster.add("--capacity=1"), cluster.add("--capacity=1")
+    write_task("suite/sum")
+    cluster.clawjury(first, "run", "suite", "-a", "oracle", "-k", 3, "-o", "job", name="granted")
+    with ScriptedModel() as model:
+        cluster.clawjury(second, "regrade", "job", "--judge", *model_options(model)[1:], name="granted")
+
+    assert [path.name for path in Path("job/judging").iterdir()] == ["1.json"]
+    assert cluster.json(first, "verify", "job", name="read")["verdicts"] == 6
+    cluster.clawjury(first, "view", "--export", "site", name="read")
+    assert len(list(Path("site").glob("files/*/trials/sum/*/data/workspace.tar"))) == 3
 
 
 @pytest.mark.parametrize("command", [PYTHON_HARNESS, TYPESCRIPT_HARNESS], ids=["python", "typescript"])

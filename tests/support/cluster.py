@@ -32,12 +32,15 @@ class Cluster:
         self.judge.wait()
         self.judge = self._start("judge", listen=self._judge_address)
 
-    def add(self, *options, ports=None):
+    def add(self, *options, ports=None, variables=()):
         """Starts an orchestrator. Its `address` is set once it listens."""
         ports = ports or (free_port(), free_port())
         wiring = [f"--store={self.store}", f"--gateway-listen=127.0.0.1:{ports[1]}", *self._options, *options]
         replica = self._start(
-            "orchestrator", *wiring, listen=f"127.0.0.1:{ports[0]}", variables=self.variables
+            "orchestrator",
+            *wiring,
+            listen=f"127.0.0.1:{ports[0]}",
+            variables=self.variables | dict(variables),
         )
         replica.address, replica.ports = address_of(replica), ports
         return replica

@@ -39,6 +39,8 @@ parser.set_defaults(max_message_bytes=64 << 20)
 options = parser.parse_args()
 if not (min(options.capacity, options.max_upload, options.replica_lease) >= 1 and options.drain >= 0):
     parser.error("--capacity, --max-upload and --replica-lease are 1 or more, and --drain is 0 or more")
+if not options.tokens and (options.models or options.gateway_listen or options.advertise):
+    parser.error("--models, --gateway-listen and --advertise are for a server, which needs --tokens")
 
 
 def _hidden() -> list[Path]:

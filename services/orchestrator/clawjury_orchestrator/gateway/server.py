@@ -78,15 +78,6 @@ class ModelGateway:
     async def __aexit__(self, *_: object) -> None:
         await self._provider.close()
 
-    @property
-    def spent_usd(self) -> float:
-        return self._budget.spent_usd
-
-    @property
-    def is_spent(self) -> bool:
-        """Whether a new trial's first call would be refused."""
-        return self._budget.is_spent
-
     @asynccontextmanager
     async def trial(
         self,
