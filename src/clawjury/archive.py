@@ -16,7 +16,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from clawjury.errors import InputError
-from clawjury.sandbox import WORKSPACE
+from clawjury.places import WORKSPACE
 
 MAX_BYTES = 512 << 20
 MAX_MEMBERS = 100_000

@@ -11,7 +11,6 @@ from clawjury import __version__
 from clawjury.errors import InputError
 from clawjury.runtimes import Installed, Launch, Recipe, Setting
 from clawjury.sandbox import WORKSPACE
-from clawjury.scenarios import NEEDS_OPENCLAW, is_native
 from clawjury.spec import BASIC, HARNESSED, HUMAN, ORACLE, RANDOM
 from clawjury.suites.suite import kind_number, kind_of
 from clawjury.v1.job_pb2 import AgentSpec
@@ -68,8 +67,12 @@ class Agent:
             return "files cannot score a browser task" if task.HasField("browser") else None
         if self.spec.name == HUMAN and not task.HasField("browser"):
             return "a person takes browser tasks only"
-        if is_native(task) and not (self.runtime and self.runtime[0].native):
-            return NEEDS_OPENCLAW
+        if task.HasField("scenario") and not (self.runtime and self.runtime[0].native):
+            # It brings pydantic, which a job of another kind need not wait for.
+            from clawjury.scenarios import NEEDS_OPENCLAW, is_native
+
+            if is_native(task):
+                return NEEDS_OPENCLAW
         if self.runtime and kind_number(task) not in self.runtime[0].kinds:
             return f"{self.name} cannot take a {kind_of(task)} task"
         if self.spec.name == ORACLE and not task.solution_digest:

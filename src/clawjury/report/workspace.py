@@ -89,10 +89,11 @@ def aggregate(verdicts: Verdicts) -> dict[str, Any] | None:
 def published_figures(verdicts: Verdicts, tokens: float, gain: dict[str, float] | None) -> dict[str, Any]:
     normalized = gain.get("normalized_gain") if gain else None
     foundation = [verdict for verdict in verdicts if _domain(verdict) not in _SUBJECTS]
+    values, of_foundation = (_dimensions(among, tokens, normalized) for among in (verdicts, foundation))
     return {
-        "composite": {name: _composite(verdicts, tokens, normalized, name) for name in _PROFILES},
+        "composite": {name: _composite(values, name) for name in _PROFILES},
         "difficulty_weighted": _difficulty_weighted(verdicts),
-        "dual_track": _dual_track(verdicts, _composite(foundation, tokens, normalized, "general")),
+        "dual_track": _dual_track(verdicts, _composite(of_foundation, "general")),
         "leaderboard": _leaderboard(verdicts),
     }
 
@@ -117,17 +118,20 @@ def skills_gain(verdicts: Verdicts) -> dict[str, float] | None:
     return {name: round(value, 4) for name, value in gain.items()}
 
 
-def _composite(verdicts: Verdicts, tokens: float, gain: float | None, profile: str) -> dict[str, float]:
+def _dimensions(verdicts: Verdicts, tokens: float, gain: float | None) -> tuple[float, ...]:
     def with_id(prefix: str) -> Verdicts:
         return [verdict for verdict in verdicts if verdict.labels.get("upstream_id", "").startswith(prefix)]
 
-    values = (
+    return (
         _pass_share(verdicts),
         100 * max(0, 1 - tokens / TOKEN_BUDGET),
         _pass_share(with_id("sec-") or verdicts),
         _mean_score(verdicts) if gain is None else 100 * min(max(gain, 0), 1),
         _mean_score(with_id("ux-")) if with_id("ux-") else _pass_share(verdicts),
     )
+
+
+def _composite(values: tuple[float, ...], profile: str) -> dict[str, float]:
     composite = sum(weight * value for weight, value in zip(_PROFILES[profile], values, strict=True))
     return _rounded({**dict(zip(_DIMENSIONS, values, strict=True)), "composite": composite})
 

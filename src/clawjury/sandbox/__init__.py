@@ -15,6 +15,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from clawjury.errors import MachineError
+from clawjury.places import TASK, WORKSPACE
 from clawjury.processes import exit_status, readable
 from clawjury.sandbox.limits import Allowance, LimitExceeded
 from clawjury.sandbox.output import stream_of
@@ -23,10 +24,8 @@ from clawjury.sandbox.watch import Watch
 
 __all__ = ["HOME", "RESERVED", "TASK", "WORKSPACE", "WORKSPACE_VARIABLES", "Confined", "Sandbox", "View"]
 
-WORKSPACE = "/workspace"
 # claw-bench's scripts look for the workspace in either.
 WORKSPACE_VARIABLES = {"WORKSPACE": WORKSPACE, "CLAW_WORKSPACE": WORKSPACE}
-TASK = "/task"  # Where the runner shows a task's own code.
 HOME = "/run/clawjury/home"
 _ENTER = "/run/clawjury/enter.py"
 # What enter.py does when there is nothing to hand over, without the time that Python takes to start.

@@ -44,7 +44,7 @@ class Watch:
         self._at_most = usage.Space(0, 0)
         self._looks = self._nameless_in_memory = self._output_bytes = 0
         self._next_count = _LOOKS_BETWEEN_COUNTS
-        _start_threads()
+        _start_threads(os.getpid())
         _watched.add(self)
 
     def end(self) -> None:
@@ -111,15 +111,17 @@ def _memory_device() -> int:
 
 
 @cache
-def _start_threads() -> None:
-    for look in (Watch.look_at_processes, Watch.look_at_files):
-        threading.Thread(target=_keep_looking, args=[look], daemon=True).start()
+def _start_threads(process: int) -> None:
+    """Once in each process, since a fork inherits none."""
+    threading.Thread(target=_keep_looking, args=[Watch.look_at_files], daemon=True).start()
+    (urgent := threading.Thread(target=_keep_looking, args=[Watch.look_at_processes], daemon=True)).start()
+    assert urgent.native_id
+    # Only root may, and root needs it most: no limit of the kernel's keeps its forks from starving us.
+    with suppress(PermissionError):
+        os.setpriority(os.PRIO_PROCESS, urgent.native_id, -20)
 
 
 def _keep_looking(look: Callable[[Watch], str]) -> None:
-    # Only root may, and only root needs to: no limit of the kernel's keeps its forks from starving us.
-    with suppress(PermissionError):
-        os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), -20)
     while True:
         time.sleep(_LOOK_SECONDS)
         _look_at_all(look)
