@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any
 
 MASK = "[masked]"
@@ -33,7 +34,10 @@ def _spellings(character: str) -> str:
 class Masker:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self.secrets = sorted({s for s in secrets if len(s) >= MIN_SECRET_LENGTH}, key=len, reverse=True)
-        self._pattern = re.compile("|".join("".join(map(_spellings, s)) for s in self.secrets))
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        return re.compile("|".join("".join(map(_spellings, s)) for s in self.secrets))
 
     def text(self, text: str) -> str:
         return self._pattern.sub(MASK, text) if self.secrets else text

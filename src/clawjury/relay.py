@@ -1,9 +1,12 @@
-"""Copies bytes both ways between two connections."""
+"""Leads connections from one place to another: by copying their bytes, or by handing their listener over."""
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from clawjury.processes import readable
 
 Connection = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 # To one port. An agent must not use up the descriptors that every trial shares.
@@ -51,3 +54,34 @@ async def forwarding(listener: socket.socket, path: str) -> AsyncIterator[None]:
         server.close()
         for task in connections:
             task.cancel()
+
+
+def hand_over(listener: socket.socket, path: str) -> None:
+    """In place of `forwarding`, for a server at `path` that is `receiving_listeners`."""
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
+        sender.connect(f"{path}+")
+        socket.send_fds(sender, [b"!"], [listener.fileno()])
+
+
+@asynccontextmanager
+async def receiving_listeners(path: str, protocol: Callable[[], asyncio.Protocol]) -> AsyncIterator[None]:
+    """Serve the listeners that are handed over for the unix socket at `path`."""
+    servers: list[asyncio.Server] = []
+
+    async def receive() -> None:
+        while True:
+            await readable(receiver.fileno())
+            listener = socket.socket(fileno=socket.recv_fds(receiver, 1, 1)[1][0])
+            servers.append(await asyncio.get_running_loop().create_server(protocol, sock=listener))
+
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as receiver:
+        Path(f"{path}+").unlink(missing_ok=True)
+        receiver.bind(f"{path}+")
+        receiving = asyncio.create_task(receive())
+        try:
+            yield
+        finally:
+            receiving.cancel()
+            for server in servers:
+                server.close()
+            await asyncio.wait([receiving])

@@ -70,6 +70,18 @@ def test_a_wrong_address_is_the_agents_own_failure_once_the_site_has_loaded(site
     assert (trials["site-loads"]["score"], trials["site-is-down"]["score"]) == (0, None)
 
 
+def test_an_address_of_the_agents_own_choice_is_its_failure_if_the_site_could_be_reached(site):
+    # The program is the instruction, which must not name the host.
+    astray = "Cdp().open('http://else' + 'where.test/')"
+    write_task("astray", astray, metadata={"sites_involved": ["shop.test"]})
+    write_task("all-down", astray, metadata={"sites_involved": ["down.test"]})
+    write_task("sent-there", go("http://elsewhere.test/"), metadata={"sites_involved": ["shop.test"]})
+
+    trials = run_suite("--map-host", f"shop.test=127.0.0.1:{site.ports['http']}", status=3)
+
+    assert [trials[name]["score"] for name in ("astray", "all-down", "sent-there")] == [0, None, None]
+
+
 def test_the_users_proxy_is_honoured_and_sees_only_what_pages_ask_for(site, proxy):
     url, heads = proxy
     write_task("plain", f"{go('http://shop.test/go/redirect-307')}; wait_to_be_stopped()")

@@ -69,6 +69,7 @@ def _start_command(trial: Trial) -> pb.StartRecording:
         trial=trial.manifest.trial,
         rule=browser.rule if browser.HasField("rule") else None,
         sites=browser.sites,
+        instruction=trial.task.instruction,
         network=job.spec.network,
         secrets=job.secrets.values(),
         credentials=accounts.secrets_in(job.credentials),

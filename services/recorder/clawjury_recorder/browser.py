@@ -4,7 +4,7 @@ import asyncio
 import base64
 import json
 import socket
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from typing import NamedTuple
 
@@ -49,6 +49,7 @@ _NEEDLESS_FEATURES = (
 class Browser(NamedTuple):
     pipe: Pipe
     proxy_listeners: Mapping[str, socket.socket]  # By scheme.
+    wait: Callable[[], Awaitable[int]] | None  # As `Housed.wait`.
 
 
 def guards_get(start: StartRecording) -> bool:
@@ -111,7 +112,8 @@ async def launch(housing: Housing, start: StartRecording) -> AsyncIterator[Brows
             theirs.close()
             last_words = asyncio.create_task(_tail(housed.output))
             await asyncio.get_running_loop().create_unix_connection(lambda: pipe, sock=ours)
-            yield Browser(pipe, {scheme: housed.listeners[port] for scheme, port in _PROXY_PORTS.items()})
+            listeners = {scheme: housed.listeners[port] for scheme, port in _PROXY_PORTS.items()}
+            yield Browser(pipe, listeners, housed.wait)
     except CdpError as error:
         raise MachineError(f"Chromium did not start: {error}: {await last_words}") from error
     finally:

@@ -53,7 +53,7 @@ def request_entry(url: str, method: str, headers: dict[str, str], body: Body, re
                 }
         return line
 
-    return entry
+    return Entry(entry, len(url) + sum(map(len, headers.values())) + (size if logged else 0))
 
 
 def frame_entry(url: str, direction: str, frame: Message) -> Entry:
@@ -68,10 +68,10 @@ def frame_entry(url: str, direction: str, frame: Message) -> Entry:
                 return line | {"text": json.dumps(masked)}
         return line | {"text": masker.text(payload)}
 
-    return entry
+    return Entry(entry, len(payload))
 
 
-def action_entry(reported: Message, secrets: list[str]) -> Entry:
+def action_entry(reported: Message, size: int, secrets: list[str]) -> Entry:
     """Only known fields of known types are kept: the report comes from inside the page's process."""
     now = round(time.time() * 1000)
 
@@ -97,7 +97,7 @@ def action_entry(reported: Message, secrets: list[str]) -> Entry:
             line["key"] = MASK
         return line
 
-    return entry
+    return Entry(entry, size)
 
 
 def _mask_unfinished(text: str, secrets: list[str]) -> str:

@@ -23,6 +23,11 @@ from clawjury_recorder.local_sites import LocalSites
 from clawjury_recorder.proxy import Proxy
 
 ANSWER_SECONDS = 30
+MAX_QUESTIONS = 5000
+MAX_QUESTION_BYTES = 256 << 20
+_FLOOD_CAVEAT = (
+    "Some requests were blocked unchecked, since the pages sent more than could wait for a decision."
+)
 
 
 class InterceptorError(Exception):
@@ -36,6 +41,10 @@ class _Question(NamedTuple):
     answer: Callable[[bool], None]  # Called with whether the request may go.
     network_id: str = ""
 
+    @property
+    def size(self) -> int:
+        return len(self.url) + sum(len(part or b"") for part in self.body.parts)
+
 
 class Guard:
     def __init__(
@@ -47,6 +56,8 @@ class Guard:
     ) -> None:
         self._start, self._evidence, self._proxy, self._halt = start, evidence, proxy, halt
         self._questions: asyncio.Queue[_Question] = asyncio.Queue()
+        self._question_bytes = 0
+        self.on_request: Callable[[], None] = lambda: None
         self.matched: str | None = None  # The id that network events give the blocked request.
         self._is_decided = False
         self._is_finishing = False
@@ -122,12 +133,17 @@ class Guard:
             "requests.jsonl",
             request_entry(question.url, question.method, headers, question.body, resource_type),
         )
+        self.on_request()
         if self._is_decided or self._is_finishing:
             question.answer(False)
-        elif question.method.upper() == self._start.rule.method:
-            self._questions.put_nowait(question)
-        else:
+        elif question.method.upper() != self._start.rule.method:
             question.answer(True)
+        elif self._questions.qsize() >= MAX_QUESTIONS or self._question_bytes >= MAX_QUESTION_BYTES:
+            self._evidence.caveats.add(_FLOOD_CAVEAT)
+            question.answer(False)
+        else:
+            self._question_bytes += question.size
+            self._questions.put_nowait(question)
 
     async def _ask(self, call: grpc.aio.StreamStreamCall[pb.GuardRequest, pb.GuardResponse]) -> None:
         while True:
@@ -138,6 +154,7 @@ class Guard:
                 except InterceptorError as error:
                     self._decide(Cause.CAUSE_INTERCEPTOR_FAILED, str(error))
             question.answer(not self._is_decided)
+            self._question_bytes -= question.size
             self._questions.task_done()
 
     def _describe(self, question: _Question) -> pb.GuardRequest:

@@ -7,7 +7,7 @@ import re
 import socket
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,6 +43,7 @@ class Order(NamedTuple):
 class Housed(NamedTuple):
     output: asyncio.StreamReader
     listeners: Mapping[int, socket.socket]
+    wait: Callable[[], Awaitable[int]] | None = None  # Raises LimitExceeded if a limit of ours ended it.
 
 
 class Housing(ABC):
@@ -80,7 +81,7 @@ class Sandboxed(Housing):
                 pipe=order.pipe,
             ).start()
             try:
-                yield Housed(confined.output, confined.listeners)
+                yield Housed(confined.output, confined.listeners, confined.wait)
             finally:
                 await confined.close()
 

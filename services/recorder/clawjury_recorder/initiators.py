@@ -3,12 +3,12 @@
 import asyncio
 import re
 import time
-from collections import OrderedDict
 from contextlib import suppress
 from typing import Any
 
 from clawjury.v1.trial_pb2 import Check
 from clawjury_recorder.cdp import Message
+from clawjury_recorder.recent import Recent
 
 FILE = "initiator.json"
 CHECK = "commit_by_agent_script"
@@ -26,7 +26,7 @@ _FINDINGS = {
 class Initiators:
     def __init__(self, method: str) -> None:
         self._method = method
-        self._by_request: OrderedDict[str, dict[str, Any]] = OrderedDict()
+        self._by_request = Recent[str, dict[str, Any]](_KEPT)
         self._opened_by_agent = ""
         self._last_action = self._last_navigating_script = 0.0
         self._has_news = asyncio.Event()
@@ -51,7 +51,7 @@ class Initiators:
             return
         frames = sent["initiator"].get("stack", {}).get("callFrames", [])
         stack = [
-            {"function": frame["functionName"], "url": frame["url"][:500], "line": frame["lineNumber"]}
+            {"function": frame["functionName"][:200], "url": frame["url"][:500], "line": frame["lineNumber"]}
             for frame in frames
         ]
         self._by_request[sent["requestId"]] = {
@@ -59,8 +59,6 @@ class Initiators:
             "type": sent["initiator"]["type"],
             "stack": stack[:30],
         }
-        if len(self._by_request) > _KEPT:
-            self._by_request.popitem(last=False)
         self._has_news.set()
 
     async def of(self, request_id: str) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 import asyncio
 import re
 import socket
-from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -11,6 +10,7 @@ from functools import partial
 from clawjury.network import Host
 from clawjury.relay import Connection, relay
 from clawjury_recorder.reachability import Reachability
+from clawjury_recorder.recent import Recent
 from clawjury_recorder.routes import Routes, Unreachable
 
 _HOLD_SECONDS = 10
@@ -25,8 +25,8 @@ class Proxy:
         self._servers: list[asyncio.Server] = []
         self._connections: dict[asyncio.Task[None], asyncio.StreamWriter] = {}
         self._is_closed = False
-        self._expected: set[Host | None] = set()
-        self._cleared_sockets: Counter[Host | None] = Counter()
+        self._expected = Recent[Host | None, None]()
+        self._cleared_sockets = Recent[Host | None, int]()
         self._undecided_sockets = 0
         self._changed = asyncio.Event()
 
@@ -55,8 +55,9 @@ class Proxy:
 
     def expect(self, url: str) -> None:
         """Admit a page's host. Chromium's own calls home are never expected, so they stay here."""
-        if (host := Host.of_url(url)) not in self._expected:
-            self._expected.add(host)
+        is_new = (host := Host.of_url(url)) not in self._expected
+        self._expected[host] = None
+        if is_new:
             self._announce()
 
     def hold_socket(self, url: str) -> Callable[[bool], None]:
@@ -65,7 +66,8 @@ class Proxy:
 
         def release(may_go: bool) -> None:
             self._undecided_sockets -= 1
-            self._cleared_sockets[Host.of_url(url)] += may_go
+            host = Host.of_url(url)
+            self._cleared_sockets[host] = self._cleared_sockets.get(host, 0) + may_go
             self._announce()
 
         return release
@@ -80,7 +82,7 @@ class Proxy:
             return host in self._expected or (scheme == "http" and not _VENDOR.search(host.name))
         if not self._checks_sockets:
             return True
-        if self._undecided_sockets or not self._cleared_sockets[host]:
+        if self._undecided_sockets or not self._cleared_sockets.get(host):
             return False
         self._cleared_sockets[host] -= 1
         return True

@@ -3,13 +3,14 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 
 from clawjury import telemetry
 from clawjury.accounts import storage_state
 from clawjury.errors import MachineError
+from clawjury.sandbox.limits import LimitExceeded
 from clawjury.v1 import recorder_service_pb2 as pb
 from clawjury.v1.trial_pb2 import Cause, Check
 from clawjury_recorder import browser, hosted, initiators, logins
@@ -33,6 +34,8 @@ START_SECONDS = 60
 # A page may send the final request a little after the agent's last click and exit.
 QUIET_SECONDS = 2
 SETTLE_SECONDS = 10
+_DYING_SECONDS = 3
+_OVERSIZED_CAVEAT = "A message of the browser was too large to read. If it was a request, that was not sent."
 _GET_CAVEAT = "The rule guards a GET, so the browser used neither HTTP/2 nor service workers for its pages."
 
 
@@ -55,15 +58,15 @@ class Recording:
         self._local.mailbox.on_failure = partial(self._halt, Cause.CAUSE_PLATFORM_FAILED)
         self._initiators = initiators.Initiators(start.rule.method)
         self._findings: list[Check] = []
-        self._reachability = Reachability(start.sites)
-        self._proxy = Proxy(
-            Routes(start.network, self._local, site.detour),
-            self._reachability,
-            checks_sockets=browser.guards_get(start),
-        )
+        self._reachability = Reachability(start.sites, start.instruction)
+        self._routes = Routes(start.network, self._local, site.detour)
+        self._proxy = Proxy(self._routes, self._reachability, checks_sockets=browser.guards_get(start))
         self._guard = Guard(start, self.evidence, self._proxy, self._halt)
         self._screen = Screen(self.evidence)
+        self._guard.on_request = self._screen.on_request
         self._halted = asyncio.Event()
+        self._wait_for_browser: Callable[[], Awaitable[int]] | None = None
+        self._inquest: asyncio.Task[None] | None = None
         if start.browser_url:
             self.evidence.caveats.add(hosted.CAVEAT)
         elif browser.guards_get(start):
@@ -79,7 +82,8 @@ class Recording:
                     self._halt(Cause.CAUSE_INTERCEPTOR_FAILED, str(error))
                 except (MachineError, CdpError, TimeoutError) as error:
                     self._halt(Cause.CAUSE_BROWSER_FAILED, str(error) or "Chromium did not start in time")
-                if obstacle := self._reachability.obstacle():
+                routes = None if self._start.browser_url or self._halted.is_set() else self._routes
+                if obstacle := await self._reachability.obstacle(routes):
                     self._halt(Cause.CAUSE_NETWORK_UNREACHABLE, obstacle)
                 self.evidence.flush()
                 await self._screen.finish()
@@ -102,7 +106,7 @@ class Recording:
                     version = (await access.pipe.call("Browser.getVersion"))["product"]
                 gateway = Gateway(access, self._start.token)
                 await opened.enter_async_context(gateway.serving(self._site.cdp_address))
-            access.pipe.on_close = partial(self._halt, Cause.CAUSE_BROWSER_FAILED)
+            access.pipe.on_close = self._on_browser_lost
             self.evidence.events.put_nowait(
                 pb.RecordResponse(ready=pb.RecorderReady(browser_version=version))
             )
@@ -116,6 +120,8 @@ class Recording:
             finally:
                 access.pipe.on_close = None
                 self._guard.block_all()
+            if self._inquest:
+                await self._inquest
             return gateway.had_client
 
     async def _open_browser(self, opened: AsyncExitStack) -> Access:
@@ -123,7 +129,9 @@ class Recording:
         if start.browser_url:
             pipe = await opened.enter_async_context(hosted.connect(start.browser_url))
         else:
-            pipe, listeners = await opened.enter_async_context(browser.launch(self._site.housing, start))
+            launching = browser.launch(self._site.housing, start)
+            pipe, listeners, self._wait_for_browser = await opened.enter_async_context(launching)
+        pipe.on_oversized = partial(self.evidence.caveats.add, _OVERSIZED_CAVEAT)
         scope = await Scope.within(pipe) if start.shared_browser else Scope()
         traffic = Traffic(
             pipe,
@@ -168,6 +176,22 @@ class Recording:
         while time_left() > 0 and not halted.done():
             await asyncio.wait([halted], timeout=time_left())
         halted.cancel()
+
+    def _on_browser_lost(self, detail: str) -> None:
+        self._proxy.close()
+        self._guard.block_all()
+        self._inquest = self._inquest or asyncio.create_task(self._find_cause(detail))
+
+    async def _find_cause(self, detail: str) -> None:
+        """A browser that the agent drove past a limit ends the trial as the agent's own excess would."""
+        try:
+            if self._wait_for_browser:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._wait_for_browser(), _DYING_SECONDS)
+        except LimitExceeded as error:
+            self._halt(Cause.CAUSE_AGENT_EXITED, f"its browser was killed: {error}")
+        else:
+            self._halt(Cause.CAUSE_BROWSER_FAILED, detail)
 
     def _halt(self, cause: Cause.ValueType, detail: str) -> None:
         """The first cause stands, and nothing more leaves the browser."""

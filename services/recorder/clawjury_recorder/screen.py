@@ -1,8 +1,8 @@
 """One screencast of the tab in use, which feeds both the video and the screenshots.
 
 Chromium copies every frame that a page draws for as long as a screencast runs, and that is most of what
-recording costs. So the screencast runs only while the page is still. A changed frame stops it for a pause,
-which is short while the agent acts and grows while the page merely animates.
+recording costs. So the screencast runs only while the page is still. An action stops it until the page has
+answered, and a changed frame stops it for a pause.
 """
 
 import asyncio
@@ -17,11 +17,21 @@ from clawjury_recorder.cdp import Message, Send
 from clawjury_recorder.evidence import Evidence
 from clawjury_recorder.video import HEIGHT, WIDTH, Video
 
-MIN_PAUSE_SECONDS = 0.5
-MAX_PAUSE_SECONDS = 2.5
-# Longer than a pause, so that the frame with the action's effect has come.
-SCREENSHOT_SECONDS = 0.7
-_SCREENCAST = {"format": "jpeg", "quality": 80, "maxWidth": WIDTH, "maxHeight": HEIGHT}
+# An action is shown once no other action and no request has followed for a moment, or else at the latest.
+QUIET_SECONDS = 0.3
+LATEST_SECONDS = 1.0
+MIN_GAP_SECONDS = 0.5
+# After the frame that shows an action, and after any other.
+FIRST_PAUSE_SECONDS = 1.5
+PAUSE_SECONDS = 2.5
+_FRAME_SECONDS = 0.5
+_SCREENCAST = {
+    "format": "jpeg",
+    "quality": 80,
+    "maxWidth": WIDTH,
+    "maxHeight": HEIGHT,
+    "maxFramesInFlight": 1,
+}
 
 
 class Screen:
@@ -33,25 +43,40 @@ class Screen:
         self._tabs: dict[str, Send] = {}  # The one in use is the last.
         self._frame = ""
         self._is_closed = False
-        self._pause = MIN_PAUSE_SECONDS
-        self._paused_at = 0.0
-        self._resumption: asyncio.TimerHandle | None = None
+        self._shown_at = 0.0
+        self._unshown_since: float | None = None  # Of the oldest action that no frame shows yet.
+        self._resumption: asyncio.TimerHandle | None = None  # Set while the screencast is stopped.
         self._has_frame = asyncio.Event()
-        self._screenshot_timer: asyncio.TimerHandle | None = None
+        self._owes_screenshot = False
 
     def add_tab(self, tab: str, send: Send) -> None:
-        self._stop()
+        """It becomes the tab in use."""
+        self._pause(0)
         self._tabs[tab] = send
-        self._resume()
+        self._expect_change()
 
     def remove_tab(self, tab: str) -> None:
-        was_in_use = tab == self._in_use
-        if self._tabs.pop(tab, None) and was_in_use:
-            self._resume()
+        if tab != self._in_use:
+            self._tabs.pop(tab, None)
+        elif self._tabs:
+            self._pause(0)
+            del self._tabs[tab]
+            self._expect_change()
 
     def follow(self, tab: str) -> None:
-        if tab in self._tabs and tab != self._in_use:
+        """The agent is about to use this tab, or has just done so."""
+        if tab == self._in_use:
+            self._expect_change()
+        elif tab in self._tabs:
             self.add_tab(tab, self._tabs.pop(tab))
+
+    def on_action(self) -> None:
+        self._owes_screenshot = True
+        self._expect_change()
+
+    def on_request(self) -> None:
+        if self._unshown_since and self._resumption:
+            self._wait_for_quiet(self._unshown_since)
 
     def on_frame(self, tab: str, frame: Message) -> None:
         if tab != self._in_use or self._resumption:
@@ -59,36 +84,25 @@ class Screen:
         self._has_frame.set()
         if frame["data"] == self._frame:
             self._tabs[tab]("Page.screencastFrameAck", {"sessionId": frame["sessionId"]})
-            return
-        self._stop()
-        self._frame, self._paused_at = frame["data"], self._loop.time()
-        self._resumption = self._loop.call_later(self._pause, self._resume)
-        self._pause = min(self._pause * 3, MAX_PAUSE_SECONDS)
-        self._thread.submit(self._video.add, base64.b64decode(self._frame), time.time() - self._began)
-
-    def on_action(self) -> None:
-        self._pause = MIN_PAUSE_SECONDS
-        if self._resumption:
-            self._resumption.cancel()
-            # Not at once, so that the frame shows what the action did.
-            due = max(
-                self._paused_at + MIN_PAUSE_SECONDS, min(self._resumption.when(), self._loop.time() + 0.1)
-            )
-            self._resumption = self._loop.call_at(due, self._resume)
-        self._screenshot_timer = self._screenshot_timer or self._loop.call_later(
-            SCREENSHOT_SECONDS, self._take_screenshot
-        )
+        else:
+            self._frame = frame["data"]
+            self._pause(FIRST_PAUSE_SECONDS if self._unshown_since else PAUSE_SECONDS)
+            self._thread.submit(self._video.add, base64.b64decode(self._frame), time.time() - self._began)
+        self._shown_at, self._unshown_since = self._loop.time(), None
+        if self._owes_screenshot:
+            self._take_screenshot()
 
     async def catch_up(self) -> None:
         """Get the page's last state, if a pause may have hidden it."""
-        if self._resumption:
+        if self._resumption or self._unshown_since:
+            self._pause(0)
             self._resume()
             self._has_frame.clear()
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._has_frame.wait(), 0.5)
+                await asyncio.wait_for(self._has_frame.wait(), _FRAME_SECONDS)
 
     async def finish(self) -> None:
-        if self._screenshot_timer:
+        if self._owes_screenshot:
             await self._take_screenshot()
         file = await self._loop.run_in_executor(self._thread, self._video.finish, time.time() - self._began)
         self._evidence.add(
@@ -100,8 +114,6 @@ class Screen:
 
     def close(self) -> None:
         self._is_closed = True
-        if self._screenshot_timer:
-            self._screenshot_timer.cancel()
         self._thread.submit(self._video.close)
         self._thread.shutdown(wait=False)
 
@@ -109,9 +121,25 @@ class Screen:
     def _in_use(self) -> str:
         return next(reversed(self._tabs), "")
 
-    def _stop(self) -> None:
-        if self._tabs:
+    def _expect_change(self) -> None:
+        self._unshown_since = self._unshown_since or self._loop.time()
+        self._wait_for_quiet(self._unshown_since)
+
+    def _wait_for_quiet(self, since: float) -> None:
+        now = self._loop.time()
+        due = max(min(now + QUIET_SECONDS, since + LATEST_SECONDS), self._shown_at + MIN_GAP_SECONDS)
+        # A frame that is overdue is left to come, or a page that never rests would never be seen.
+        if due > now:
+            self._pause(due - now)
+        elif self._resumption:
+            self._resume()
+
+    def _pause(self, seconds: float) -> None:
+        if self._resumption:
+            self._resumption.cancel()
+        elif self._tabs:
             self._tabs[self._in_use]("Page.stopScreencast", {})
+        self._resumption = self._loop.call_later(seconds, self._resume)
 
     def _resume(self) -> None:
         """A screencast begins with a frame of the page as it is."""
@@ -124,14 +152,11 @@ class Screen:
     def _on_started(self, reply: Message) -> None:
         # A tab refuses while it changes from one document to the next.
         if "error" in reply and not self._resumption and not self._is_closed:
-            self._stop()
-            self._resumption = self._loop.call_later(0.1, self._resume)
+            self._pause(0.1)
 
     def _take_screenshot(self) -> asyncio.Future[bytes]:
-        if self._screenshot_timer:
-            self._screenshot_timer.cancel()
-        self._screenshot_timer = None
+        self._owes_screenshot = False
         name = f"screenshots/{round(time.time() * 1000)}.png"
         png = self._loop.run_in_executor(self._thread, self._video.screenshot)
-        png.add_done_callback(lambda _: self._evidence.add(name, png.result()))
+        png.add_done_callback(lambda _: self._evidence.offer(name, png.result()))
         return png

@@ -13,8 +13,10 @@ from clawjury_recorder.evidence import Evidence
 from clawjury_recorder.guard import Guard
 from clawjury_recorder.initiators import Initiators
 from clawjury_recorder.reachability import Reachability
+from clawjury_recorder.recent import Recent
 
 _WITHOUT_BODIES = {"maxTotalBufferSize": 0, "maxResourceBufferSize": 0, "maxPostDataSize": 1}
+_URL_LENGTH = 2000
 _SOCKET_CAVEAT = "A page sent WebSocket frames. They are recorded, but a rule guards HTTP requests only."
 
 
@@ -34,8 +36,8 @@ class Traffic:
         self._initiators = initiators
         self._resting: set[str] = set()  # Sessions.
         self._enabling: asyncio.Future[list[Message | BaseException]] | None = None
-        self._documents: dict[str, str] = {}  # URLs on their way, by request id.
-        self._sockets: dict[str, str] = {}
+        self._documents = Recent[str, tuple[str, str]](1000)  # By request id: its first URL, and its latest.
+        self._sockets = Recent[str, str]()
 
     def add(self, session: str) -> None:
         self._pipe.send("Network.enable", _WITHOUT_BODIES, session)
@@ -70,14 +72,17 @@ class Traffic:
             case "Network.requestWillBeSent":
                 self._initiators.on_request(params)
                 if params.get("type") == "Document":
-                    self._documents[params["requestId"]] = params["request"]["url"]
+                    url = params["request"]["url"][:_URL_LENGTH]
+                    self._documents[params["requestId"]] = (
+                        self._documents.get(params["requestId"], [url])[0],
+                        url,
+                    )
             case "Network.responseReceived" if params["type"] == "Document":
                 self._documents.pop(params["requestId"], None)
                 self._reachability.page_loaded(params["response"]["url"])
             case "Network.loadingFailed" if params["type"] == "Document":
-                self._reachability.page_failed(
-                    self._documents.pop(params["requestId"], ""), params["errorText"]
-                )
+                asked, reached = self._documents.pop(params["requestId"], ("", ""))
+                self._reachability.page_failed(asked, reached, params["errorText"])
             case "Network.webSocketCreated":
                 self._on_socket(params["requestId"], params["url"])
             case "Network.webSocketHandshakeResponseReceived" if params["requestId"] not in self._sockets:
@@ -94,7 +99,7 @@ class Traffic:
 
     def _on_socket(self, socket: str, url: str) -> None:
         self._stays_on = True
-        self._sockets[socket] = url
+        self._sockets[socket] = url[:_URL_LENGTH]
         self._guard.check_socket(url)
 
     def _log_frame(self, direction: str, params: Message) -> None:

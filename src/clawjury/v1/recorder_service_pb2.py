@@ -27,7 +27,7 @@ from clawjury.v1 import task_pb2 as clawjury_dot_v1_dot_task__pb2
 from clawjury.v1 import trial_pb2 as clawjury_dot_v1_dot_trial__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"clawjury/v1/recorder_service.proto\x12\x0b\x63lawjury.v1\x1a\x15\x63lawjury/v1/job.proto\x1a\x16\x63lawjury/v1/task.proto\x1a\x17\x63lawjury/v1/trial.proto\"\x9d\x01\n\rRecordRequest\x12,\n\x05start\x18\x01 \x01(\x0b\x32\x1b.clawjury.v1.StartRecordingH\x00\x12*\n\x04stop\x18\x02 \x01(\x0b\x32\x1a.clawjury.v1.StopRecordingH\x00\x12\'\n\x07\x63\x61rried\x18\x03 \x01(\x0b\x32\x14.clawjury.v1.CarriedH\x00\x42\t\n\x07\x63ommand\"\xe6\x02\n\x0eStartRecording\x12#\n\x05trial\x18\x01 \x01(\x0b\x32\x14.clawjury.v1.TrialId\x12\x1f\n\x04rule\x18\x02 \x01(\x0b\x32\x11.clawjury.v1.Rule\x12\r\n\x05sites\x18\x03 \x03(\t\x12+\n\x07network\x18\x04 \x01(\x0b\x32\x1a.clawjury.v1.NetworkPolicy\x12\x0f\n\x07secrets\x18\x05 \x03(\t\x12\x13\n\x0btraceparent\x18\x06 \x01(\t\x12\r\n\x05token\x18\x07 \x01(\t\x12\x13\n\x0b\x62rowser_url\x18\x08 \x01(\t\x12\x16\n\x0eshared_browser\x18\t \x01(\x08\x12\x15\n\rstorage_state\x18\n \x01(\t\x12\x14\n\x0cmail_address\x18\x0b \x01(\t\x12.\n\x0cmail_account\x18\x0c \x01(\x0b\x32\x18.clawjury.v1.MailAccount\x12\x13\n\x0b\x63redentials\x18\r \x03(\t\"\x1f\n\rStopRecording\x12\x0e\n\x06settle\x18\x01 \x01(\x08\"\xe1\x01\n\x0eRecordResponse\x12+\n\x05ready\x18\x01 \x01(\x0b\x32\x1a.clawjury.v1.RecorderReadyH\x00\x12&\n\x08\x65vidence\x18\x02 \x01(\x0b\x32\x12.clawjury.v1.ChunkH\x00\x12!\n\x04halt\x18\x03 \x01(\x0b\x32\x11.clawjury.v1.HaltH\x00\x12)\n\x04\x64one\x18\x04 \x01(\x0b\x32\x19.clawjury.v1.RecorderDoneH\x00\x12#\n\x05\x63\x61rry\x18\x05 \x01(\x0b\x32\x12.clawjury.v1.CarryH\x00\x42\x07\n\x05\x65vent\"\x18\n\x05\x43\x61rry\x12\x0f\n\x07uploads\x18\x01 \x03(\t\"\t\n\x07\x43\x61rried\"(\n\rRecorderReady\x12\x17\n\x0f\x62rowser_version\x18\x01 \x01(\t\"9\n\x04Halt\x12!\n\x05\x63\x61use\x18\x01 \x01(\x0e\x32\x12.clawjury.v1.Cause\x12\x0e\n\x06\x64\x65tail\x18\x02 \x01(\t\"^\n\x0cRecorderDone\x12\x17\n\x0f\x61gent_connected\x18\x01 \x01(\x08\x12\x0f\n\x07\x63\x61veats\x18\x02 \x03(\t\x12$\n\x08\x66indings\x18\x03 \x03(\x0b\x32\x12.clawjury.v1.Check2X\n\x0fRecorderService\x12\x45\n\x06Record\x12\x1a.clawjury.v1.RecordRequest\x1a\x1b.clawjury.v1.RecordResponse(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"clawjury/v1/recorder_service.proto\x12\x0b\x63lawjury.v1\x1a\x15\x63lawjury/v1/job.proto\x1a\x16\x63lawjury/v1/task.proto\x1a\x17\x63lawjury/v1/trial.proto\"\x9d\x01\n\rRecordRequest\x12,\n\x05start\x18\x01 \x01(\x0b\x32\x1b.clawjury.v1.StartRecordingH\x00\x12*\n\x04stop\x18\x02 \x01(\x0b\x32\x1a.clawjury.v1.StopRecordingH\x00\x12\'\n\x07\x63\x61rried\x18\x03 \x01(\x0b\x32\x14.clawjury.v1.CarriedH\x00\x42\t\n\x07\x63ommand\"\xfb\x02\n\x0eStartRecording\x12#\n\x05trial\x18\x01 \x01(\x0b\x32\x14.clawjury.v1.TrialId\x12\x1f\n\x04rule\x18\x02 \x01(\x0b\x32\x11.clawjury.v1.Rule\x12\r\n\x05sites\x18\x03 \x03(\t\x12+\n\x07network\x18\x04 \x01(\x0b\x32\x1a.clawjury.v1.NetworkPolicy\x12\x0f\n\x07secrets\x18\x05 \x03(\t\x12\x13\n\x0btraceparent\x18\x06 \x01(\t\x12\r\n\x05token\x18\x07 \x01(\t\x12\x13\n\x0b\x62rowser_url\x18\x08 \x01(\t\x12\x16\n\x0eshared_browser\x18\t \x01(\x08\x12\x15\n\rstorage_state\x18\n \x01(\t\x12\x14\n\x0cmail_address\x18\x0b \x01(\t\x12.\n\x0cmail_account\x18\x0c \x01(\x0b\x32\x18.clawjury.v1.MailAccount\x12\x13\n\x0b\x63redentials\x18\r \x03(\t\x12\x13\n\x0binstruction\x18\x0e \x01(\t\"\x1f\n\rStopRecording\x12\x0e\n\x06settle\x18\x01 \x01(\x08\"\xe1\x01\n\x0eRecordResponse\x12+\n\x05ready\x18\x01 \x01(\x0b\x32\x1a.clawjury.v1.RecorderReadyH\x00\x12&\n\x08\x65vidence\x18\x02 \x01(\x0b\x32\x12.clawjury.v1.ChunkH\x00\x12!\n\x04halt\x18\x03 \x01(\x0b\x32\x11.clawjury.v1.HaltH\x00\x12)\n\x04\x64one\x18\x04 \x01(\x0b\x32\x19.clawjury.v1.RecorderDoneH\x00\x12#\n\x05\x63\x61rry\x18\x05 \x01(\x0b\x32\x12.clawjury.v1.CarryH\x00\x42\x07\n\x05\x65vent\"\x18\n\x05\x43\x61rry\x12\x0f\n\x07uploads\x18\x01 \x03(\t\"\t\n\x07\x43\x61rried\"(\n\rRecorderReady\x12\x17\n\x0f\x62rowser_version\x18\x01 \x01(\t\"9\n\x04Halt\x12!\n\x05\x63\x61use\x18\x01 \x01(\x0e\x32\x12.clawjury.v1.Cause\x12\x0e\n\x06\x64\x65tail\x18\x02 \x01(\t\"^\n\x0cRecorderDone\x12\x17\n\x0f\x61gent_connected\x18\x01 \x01(\x08\x12\x0f\n\x07\x63\x61veats\x18\x02 \x03(\t\x12$\n\x08\x66indings\x18\x03 \x03(\x0b\x32\x12.clawjury.v1.Check2X\n\x0fRecorderService\x12\x45\n\x06Record\x12\x1a.clawjury.v1.RecordRequest\x1a\x1b.clawjury.v1.RecordResponse(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,21 +37,21 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_RECORDREQUEST']._serialized_start=124
   _globals['_RECORDREQUEST']._serialized_end=281
   _globals['_STARTRECORDING']._serialized_start=284
-  _globals['_STARTRECORDING']._serialized_end=642
-  _globals['_STOPRECORDING']._serialized_start=644
-  _globals['_STOPRECORDING']._serialized_end=675
-  _globals['_RECORDRESPONSE']._serialized_start=678
-  _globals['_RECORDRESPONSE']._serialized_end=903
-  _globals['_CARRY']._serialized_start=905
-  _globals['_CARRY']._serialized_end=929
-  _globals['_CARRIED']._serialized_start=931
-  _globals['_CARRIED']._serialized_end=940
-  _globals['_RECORDERREADY']._serialized_start=942
-  _globals['_RECORDERREADY']._serialized_end=982
-  _globals['_HALT']._serialized_start=984
-  _globals['_HALT']._serialized_end=1041
-  _globals['_RECORDERDONE']._serialized_start=1043
-  _globals['_RECORDERDONE']._serialized_end=1137
-  _globals['_RECORDERSERVICE']._serialized_start=1139
-  _globals['_RECORDERSERVICE']._serialized_end=1227
+  _globals['_STARTRECORDING']._serialized_end=663
+  _globals['_STOPRECORDING']._serialized_start=665
+  _globals['_STOPRECORDING']._serialized_end=696
+  _globals['_RECORDRESPONSE']._serialized_start=699
+  _globals['_RECORDRESPONSE']._serialized_end=924
+  _globals['_CARRY']._serialized_start=926
+  _globals['_CARRY']._serialized_end=950
+  _globals['_CARRIED']._serialized_start=952
+  _globals['_CARRIED']._serialized_end=961
+  _globals['_RECORDERREADY']._serialized_start=963
+  _globals['_RECORDERREADY']._serialized_end=1003
+  _globals['_HALT']._serialized_start=1005
+  _globals['_HALT']._serialized_end=1062
+  _globals['_RECORDERDONE']._serialized_start=1064
+  _globals['_RECORDERDONE']._serialized_end=1158
+  _globals['_RECORDERSERVICE']._serialized_start=1160
+  _globals['_RECORDERSERVICE']._serialized_end=1248
 # @@protoc_insertion_point(module_scope)

@@ -78,6 +78,7 @@ class StartRecording(_message.Message):
     MAIL_ADDRESS_FIELD_NUMBER: _builtins.int
     MAIL_ACCOUNT_FIELD_NUMBER: _builtins.int
     CREDENTIALS_FIELD_NUMBER: _builtins.int
+    INSTRUCTION_FIELD_NUMBER: _builtins.int
     traceparent: _builtins.str
     """The W3C `traceparent` of the trial's root span."""
     token: _builtins.str
@@ -90,6 +91,8 @@ class StartRecording(_message.Message):
     """Cookies and local storage to start with, as JSON in Playwright's format. Empty for none."""
     mail_address: _builtins.str
     """The trial's mail address. Empty for no mailbox."""
+    instruction: _builtins.str
+    """The task's instruction. A host that it names is not the agent's own choice."""
     @_builtins.property
     def trial(self) -> _trial_pb2.TrialId:
         """The trial."""
@@ -134,10 +137,11 @@ class StartRecording(_message.Message):
         mail_address: _builtins.str = ...,
         mail_account: _job_pb2.MailAccount | None = ...,
         credentials: _abc.Iterable[_builtins.str] | None = ...,
+        instruction: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["mail_account", b"mail_account", "network", b"network", "rule", b"rule", "trial", b"trial"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["browser_url", b"browser_url", "credentials", b"credentials", "mail_account", b"mail_account", "mail_address", b"mail_address", "network", b"network", "rule", b"rule", "secrets", b"secrets", "shared_browser", b"shared_browser", "sites", b"sites", "storage_state", b"storage_state", "token", b"token", "traceparent", b"traceparent", "trial", b"trial"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["browser_url", b"browser_url", "credentials", b"credentials", "instruction", b"instruction", "mail_account", b"mail_account", "mail_address", b"mail_address", "network", b"network", "rule", b"rule", "secrets", b"secrets", "shared_browser", b"shared_browser", "sites", b"sites", "storage_state", b"storage_state", "token", b"token", "traceparent", b"traceparent", "trial", b"trial"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

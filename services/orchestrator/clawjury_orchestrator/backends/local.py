@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 from clawjury import agent_setup, rpc, runtimes
 from clawjury.errors import InputError, MachineError
 from clawjury.processes import Child, readable
-from clawjury.relay import forwarding
+from clawjury.relay import forwarding, hand_over
 from clawjury.runner import Runner, environments
 from clawjury.sandbox import WORKSPACE, Sandbox, View
 from clawjury.sandbox.output import read_ends
@@ -55,7 +55,12 @@ class LocalBackend(Backend):
             opened.push_async_callback(confined.close)
             output = asyncio.create_task(read_ends(confined.output, turn.output_bytes))
             for port, path in turn.sockets.items():
-                await opened.enter_async_context(forwarding(confined.listeners[port], path))
+                if path == _cdp_socket(trial):
+                    # A recorder that has died ends the trial by its own stream.
+                    with suppress(ConnectionError):
+                        hand_over(confined.listeners[port], path)
+                else:
+                    await opened.enter_async_context(forwarding(confined.listeners[port], path))
             opened.callback(confined.kill)
             yield (running := Running(confined.wait))
         running.output = await output
@@ -89,14 +94,14 @@ class LocalBackend(Backend):
     async def recorder(self, trial: Trial) -> AsyncIterator[Recorder]:
         folder, shared = trial.scratch, {WORKSPACE: trial.workspace, "/tmp": trial.tmp}
         mounts, hidden = trial.job.agent.mounts, self._view(trial.job).covered
-        arguments = ["--child", f"--listen=unix:{folder}/rpc", f"--cdp-listen=unix:{folder}/cdp"]
+        arguments = ["--child", f"--listen=unix:{folder}/rpc", f"--cdp-listen=unix:{_cdp_socket(trial)}"]
         arguments += [f"--interceptor={self._interceptor}", f"--scratch={folder}"]
         arguments += [word for inside, path in shared.items() for word in ("--share", inside, str(path))]
         arguments += [*(f"--mount={path}" for path in mounts), *(f"--hide={path}" for path in hidden)]
         process, lifeline = await self._fork(arguments)
         try:
             async with rpc.connect(f"unix:{folder}/rpc") as channel:
-                yield Recorder(channel, f"{folder}/cdp")
+                yield Recorder(channel, _cdp_socket(trial))
         finally:
             lifeline.close()
             with suppress(TimeoutError):
@@ -123,6 +128,10 @@ class LocalBackend(Backend):
                 self._fork_server.process.wait()
             raise MachineError(f"the recorder did not start: {error!r}") from error
         return process, writer
+
+
+def _cdp_socket(trial: Trial) -> str:
+    return f"{trial.scratch}/cdp"
 
 
 @asynccontextmanager

@@ -1,16 +1,23 @@
 """The agent's door to the browser: Chromium's debugging endpoints, served over the recorder's pipe."""
 
+import asyncio
 import hmac
+import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from urllib.parse import unquote
 
 from aiohttp import web
 
 from clawjury.network import Host
+from clawjury.relay import MAX_CONNECTIONS, receiving_listeners
 from clawjury_recorder.cdp import CdpError, Message
 from clawjury_recorder.gateway import rules
 from clawjury_recorder.gateway.client import MAX_MESSAGE_BYTES, Access, Client
+
+# aiohttp logs every malformed request, and an agent must not be able to flood the user's terminal.
+_SILENT = logging.Logger(__name__, logging.CRITICAL)
 
 
 class Gateway:
@@ -21,16 +28,17 @@ class Gateway:
 
     @asynccontextmanager
     async def serving(self, address: str) -> AsyncIterator[None]:
-        runner = web.ServerRunner(
-            web.Server(self._handle, access_log=None, handler_cancellation=True), shutdown_timeout=0.01
-        )
+        server = web.Server(self._handle, access_log=None, logger=_SILENT, handler_cancellation=True)
+        runner = web.ServerRunner(server, shutdown_timeout=0.01)
         await runner.setup()
         try:
-            if address.startswith("unix:"):
-                await web.UnixSite(runner, address.removeprefix("unix:")).start()
-            else:
-                await web.TCPSite(runner, *Host.parse(address)).start()
-            yield
+            async with AsyncExitStack() as opened:
+                if address.startswith("unix:"):
+                    await web.UnixSite(runner, path := address.removeprefix("unix:")).start()
+                    await opened.enter_async_context(receiving_listeners(path, partial(_admit, server)))
+                else:
+                    await web.TCPSite(runner, *Host.parse(address)).start()
+                yield
         finally:
             await runner.cleanup()
 
@@ -95,10 +103,24 @@ class Gateway:
         try:
             await client.attach(target_id)
             await socket.prepare(request)
-            await client.converse(socket)
+            await client.converse(socket, partial(_hang_up, request))
         finally:
             client.detach()
         return socket
+
+
+class _TurnAway(asyncio.Protocol):
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        transport.close()
+
+
+def _admit(server: web.Server) -> asyncio.Protocol:
+    return server() if len(server.connections) < MAX_CONNECTIONS else _TurnAway()
+
+
+def _hang_up(request: web.BaseRequest) -> None:
+    if request.transport:
+        request.transport.abort()
 
 
 def _listing(target: Message, sockets: str) -> Message:

@@ -4,18 +4,22 @@ import asyncio
 import json
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 
 from aiohttp import WSMsgType, web
 
-from clawjury_recorder.cdp import Message, Pipe
+from clawjury_recorder.cdp import NO_SESSION, Message, Pipe
 from clawjury_recorder.courier import Courier, ends_a_download, files_in
 from clawjury_recorder.gateway import rules
 from clawjury_recorder.scope import Scope
 
 # Chromium closes the pipe, and so exits, on a message of 100 MB.
 MAX_MESSAGE_BYTES = 90 << 20
-MAX_UNREAD_BYTES = 512 << 20
+MAX_UNREAD_BYTES = 256 << 20  # For all clients together.
+MAX_UNANSWERED = 10_000  # For each session.
+MAX_SESSIONS = 2000
+MAX_DEPTH = 290  # Chromium's parser gives up at 300 levels.
 _USES_A_TAB = ("Input.", "Page.navigate", "Page.reload", "Page.bringToFront")
 
 
@@ -29,6 +33,7 @@ class Access:
     on_tab_used: Callable[[str], None]
     on_command: Callable[[str, Message], None]
     courier: Courier | None
+    clients: "set[Client]" = field(default_factory=set)
 
     def admit(self, method: str, params: Message, *, on_browser: bool) -> Message:
         """The parameters to send. Raises `rules.Refused`."""
@@ -48,10 +53,13 @@ class Client:
         self._targets: dict[str, Message] = {}  # By session.
         self._browser = ""
         self._root = ""  # The session of messages that name none.
-        self._outbox: asyncio.Queue[str | asyncio.Event | None] = asyncio.Queue()
+        self._outbox: asyncio.Queue[bytes | asyncio.Event | None] = asyncio.Queue()
         self._unread = 0
+        self._hang_up: Callable[[], None] = lambda: None
+        self._has_left = False
 
     async def attach(self, target_id: str | None) -> None:
+        self._access.clients.add(self)
         self._root = self._browser = (await self._pipe.call("Target.attachToBrowserTarget"))["sessionId"]
         self._adopt(self._browser, {"type": "browser", "targetId": ""})
         if target_id:
@@ -64,12 +72,16 @@ class Client:
                 raise rules.Refused("this target is closed to agents")
 
     def detach(self) -> None:
-        for session in self._targets:
-            self._pipe.listeners.pop(session, None)
+        self._has_left = True
+        self._access.clients.discard(self)
+        while self._targets:
+            self._pipe.forget(self._targets.popitem()[0])
         if self._browser:
             self._pipe.send("Target.detachFromTarget", {"sessionId": self._browser})
+            self._browser = ""
 
-    async def converse(self, socket: web.WebSocketResponse) -> None:
+    async def converse(self, socket: web.WebSocketResponse, hang_up: Callable[[], None]) -> None:
+        self._hang_up = hang_up
         listening = asyncio.create_task(self._listen(socket))
         listening.add_done_callback(lambda _: self._outbox.put_nowait(None))
         try:
@@ -79,7 +91,7 @@ class Client:
                         await text.wait()
                         continue
                     self._unread -= len(text)
-                    await socket.send_str(text)
+                    await socket.send_frame(text, WSMsgType.TEXT)
                 await socket.close()
         finally:
             listening.cancel()
@@ -91,29 +103,33 @@ class Client:
                 await self._pipe.has_room.wait()
 
     async def _on_command(self, text: str | bytes) -> None:
+        envelope: Message = {}
         try:
             command = json.loads(text)
-            envelope = {"id": command["id"]} | (
-                {"sessionId": command["sessionId"]} if command.get("sessionId") else {}
-            )
+            if type(command["id"]) is not int:
+                raise TypeError
+            envelope["id"] = command["id"]
             method, params = command["method"], command.get("params") or {}
-            target = self._targets.get(session := command.get("sessionId") or self._root)
+            session = command.get("sessionId") or self._root
+            if not (isinstance(method, str) and isinstance(session, str) and isinstance(params, dict)):
+                raise TypeError
+            if command.get("sessionId"):
+                envelope["sessionId"] = session
             # What Chromium cannot parse it does not answer, and escaping can make a message longer.
-            if len(json.dumps(params, allow_nan=False)) > MAX_MESSAGE_BYTES or not isinstance(params, dict):
+            if len(json.dumps([method, params], allow_nan=False)) > MAX_MESSAGE_BYTES or _is_too_deep(params):
                 raise ValueError
         except (ValueError, LookupError, TypeError, RecursionError):
-            self._deliver({"error": {"code": -32600, "message": "Not a CDP command"}})
+            self._deliver({**envelope, "error": {"code": -32600, "message": "Not a CDP command"}})
             return
-        if not target:
-            self._deliver(
-                {**envelope, "error": {"code": -32001, "message": "Session with given id not found."}}
-            )
+        if not (target := self._targets.get(session)):
+            self._deliver(envelope | NO_SESSION)
         elif method == "Browser.close":
             self._deliver({**envelope, "result": {}})
             self._outbox.put_nowait(None)
         else:
             try:
-                params = self._access.admit(str(method), params, on_browser=target["type"] == "browser")
+                self._check_room(method, session)
+                params = self._access.admit(method, params, on_browser=target["type"] == "browser")
             except rules.Refused as error:
                 self._deliver({**envelope, "error": {"code": -32000, "message": str(error)}})
                 return
@@ -124,6 +140,12 @@ class Client:
             elif method == "Target.activateTarget":
                 self._on_tab_used(str(params.get("targetId")))
             self._pipe.send(method, params, session, lambda reply: self._on_reply(envelope, reply))
+
+    def _check_room(self, method: str, session: str) -> None:
+        if self._pipe.unanswered(session) >= MAX_UNANSWERED:
+            raise rules.Refused(f"clawjury allows a session {MAX_UNANSWERED} unanswered commands")
+        if method.startswith("Target.attachTo") and len(self._targets) >= MAX_SESSIONS:
+            raise rules.Refused(f"clawjury allows a connection {MAX_SESSIONS} sessions")
 
     def _on_reply(self, envelope: Message, reply: Message) -> None:
         if "error" in reply:
@@ -149,7 +171,7 @@ class Client:
         elif method == "Target.detachedFromTarget":
             if not self._targets.pop(params["sessionId"], None):
                 return
-            del self._pipe.listeners[params["sessionId"]]
+            self._pipe.forget(params["sessionId"])
             if params["sessionId"] == self._root:
                 self._outbox.put_nowait(None)
         if self._access.courier and ends_a_download(method, params):
@@ -163,9 +185,34 @@ class Client:
     def _adopt(self, session: str, target: Message) -> None:
         self._targets[session] = target
         self._pipe.listeners[session] = self._on_event
+        if session != self._browser:
+            self._pipe.shortcuts[session] = partial(self._pass_on, session)
+
+    def _pass_on(self, session: str, method: str, text: bytes) -> bool:
+        if method.startswith("Target.") or method.endswith(".downloadProgress") or not text.isascii():
+            return False
+        self._queue(text.rpartition(b',"sessionId"')[0] + b"}" if session == self._root else text)
+        return True
 
     def _deliver(self, message: Message) -> None:
-        text = json.dumps(message, separators=(",", ":"))
+        self._queue(json.dumps(message, separators=(",", ":")).encode())
+
+    def _queue(self, text: bytes) -> None:
+        if self._has_left:
+            return
+        # The client that is furthest behind goes, so that one which does not read costs the others nothing.
+        if sum(client._unread for client in self._access.clients) > MAX_UNREAD_BYTES:
+            slowest = max(self._access.clients, key=lambda client: client._unread)
+            slowest.detach()
+            slowest._hang_up()
         self._unread += len(text)
-        # A client that does not read is dropped once it has caught up to here.
-        self._outbox.put_nowait(text if self._unread <= MAX_UNREAD_BYTES else None)
+        self._outbox.put_nowait(text)
+
+
+def _is_too_deep(params: Message) -> bool:
+    level: list[Message | list[object]] = [params]
+    for _ in range(MAX_DEPTH):
+        inner = (value.values() if isinstance(value, dict) else value for value in level)
+        if not (level := [item for items in inner for item in items if isinstance(item, dict | list)]):
+            return False
+    return True
