@@ -82,7 +82,7 @@ CASES = {
     "archive: 101 levels": lambda: unpack(header("a/" * archive.MAX_DEPTH + "a")),
     "body: 64 MB of empty lists": lambda: read_body(filled(b"[", b"[],", b"0]", body.MAX_BYTES)),
     "body: 64 MB of numbers": lambda: read_body(filled(b"[", b"1.5,", b"0]", body.MAX_BYTES)),
-    "body: 4,900,000 values": lambda: read_body(b"[" + b'{"a":[]},' * 1_225_000 + b"0]"),
+    "body: 8,800,000 values": lambda: read_body(b"[" + b'{"a":[]},' * 2_200_000 + b"0]"),
     "body: 64 MB of brackets": lambda: read_body(b"[" * body.MAX_BYTES),
     "body: 1 GB in gzip": lambda: read_body(zeros(1024), encoding="gzip"),
     "body: 256 MB in brotli": lambda: read_body(brotli.compress(bytes(256 * MB), quality=1), encoding="br"),

@@ -5,7 +5,8 @@ import re
 from itertools import islice
 from typing import Any
 
-MAX_TOKENS = 5_000_000
+# More than a harness may report in bytes, so that none can make its own trace unreadable.
+MAX_TOKENS = 9_000_000
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[,\[{\n]', re.DOTALL)
 
 
