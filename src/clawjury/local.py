@@ -10,7 +10,7 @@ from pathlib import Path
 from clawjury import keys, rpc, scratch
 from clawjury.client import Client
 from clawjury.errors import MachineError
-from clawjury.processes import Child, exit_status
+from clawjury.processes import Child
 from clawjury.receipts import CLAWBENCH_SECRET_VARIABLE, RECEIPT_KEY_VARIABLE
 from clawjury.spec import LOCAL
 
@@ -67,7 +67,7 @@ async def services(store: Path, backend: str = LOCAL) -> AsyncIterator[Client]:
 
 async def _keep_up(children: dict[str, Child], name: str, start: Callable[[], Child]) -> None:
     for _ in range(MAX_RESTARTS):
-        await exit_status(children[name].process)
+        await children[name].ended()
         children[name] = start()
         with suppress(MachineError):
             await children[name].ready()

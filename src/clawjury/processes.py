@@ -46,17 +46,25 @@ class Child:
         )
 
     async def ready(self) -> None:
-        assert self.process.stdout
-        await readable(self.process.stdout.fileno())
-        with self.process.stdout as output:
-            if not output.readline():
-                raise MachineError(f"the {self._service} did not start")
+        if not await self._read():
+            raise MachineError(f"the {self._service} did not start")
+
+    async def ended(self) -> None:
+        """By the end of its output, since macOS has no descriptor for a process."""
+        while await self._read():
+            pass
+        self.process.wait()
 
     async def stop(self) -> None:
         assert self.process.stdin
         self.process.stdin.close()
         try:
-            await asyncio.wait_for(exit_status(self.process), STOP_SECONDS)
+            await asyncio.wait_for(self.ended(), STOP_SECONDS)
         except TimeoutError:
             self.process.kill()
-            await exit_status(self.process)
+            self.process.wait()
+
+    async def _read(self) -> bytes:
+        assert self.process.stdout
+        await readable(self.process.stdout.fileno())
+        return os.read(self.process.stdout.fileno(), 4096)

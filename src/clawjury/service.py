@@ -38,6 +38,13 @@ def argument_parser(name: str) -> argparse.ArgumentParser:
     parser.add_argument("--tokens", type=Path, metavar="FILE", help="who may call; needed on TCP")
     parser.add_argument("--tls-cert", type=Path, metavar="FILE", help="in PEM; needed beyond loopback")
     parser.add_argument("--tls-key", type=Path, metavar="FILE", help="the certificate's key, in PEM")
+    parser.add_argument(
+        "--drain",
+        type=float,
+        default=20,
+        metavar="SECONDS",
+        help="with --tokens, what running trials get after SIGTERM",
+    )
     parser.set_defaults(max_message_bytes=rpc.MAX_MESSAGE_BYTES)
     parser.add_argument("--child", action="store_true", help="end when standard input closes")
     return parser
@@ -112,9 +119,10 @@ async def _serve(full_name: str, setup: Setup, options: argparse.Namespace) -> N
         loop.add_reader(0, on_parent_gone)
 
     server, credentials = _guarded(options)
-    address = await listen(server, full_name, options.listen, credentials)
     reflection.enable_server_reflection([full_name, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
     async with setup(server) as drain:
+        # Only now, so that a probe of the port finds a service that can work.
+        address = await listen(server, full_name, options.listen, credentials)
         await server.start()
         os.write(1, f"listening on {address}\n".encode())
         await stop.wait()
@@ -122,5 +130,5 @@ async def _serve(full_name: str, setup: Setup, options: argparse.Namespace) -> N
             await drain()
         if options.tokens:
             # A caller should turn to another replica, and not get the answer of one that is half gone.
-            await server.stop(None)
+            await server.stop(None if drain else options.drain)
     await server.stop(None)

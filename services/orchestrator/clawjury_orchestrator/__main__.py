@@ -30,7 +30,6 @@ add("--capacity", type=int, default=suitable_concurrency(), metavar="N", help="t
 add("--models", type=Path, metavar="FILE", help="the server's own models, for tokens that are granted them")
 add("--gateway-listen", metavar="HOST:PORT", help="where external agents reach browsers and models")
 add("--public-url", metavar="URL", help="that port, as agents reach it")
-add("--drain", type=float, default=20, metavar="SECONDS", help="what running trials get after SIGTERM")
 add("--max-upload", type=int, default=2048, metavar="MB", help="the size of a job's tasks and archives")
 add = parser.add_argument_group("a replica, with $CLAWJURY_DATABASE_URL").add_argument
 add("--advertise", metavar="HOST:PORT", help="--listen, as the other replicas reach it")

@@ -30,7 +30,8 @@ class Owed:
 
 def suitable_concurrency() -> int:
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return max(1, min(len(os.sched_getaffinity(0)), memory // _BYTES_PER_TRIAL - 1))
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, min(cores, memory // _BYTES_PER_TRIAL - 1))
 
 
 def work_out(job: StoredJob, request: RunJobRequest, regrade: RegradeJobRequest | None, usual: int) -> Owed:

@@ -25,6 +25,7 @@ from clawjury.v1.porter_service_pb2_grpc import PorterServiceServicer, add_Porte
 # A box whose caller has not come this long after both containers run has lost its caller.
 _UNHELD_SECONDS = 60
 _MAX_WAITING = 128
+_STDIO = "/tmp/stdio"
 
 
 class Porter(PorterServiceServicer):
@@ -135,7 +136,7 @@ async def _as_status(context: Context) -> AsyncIterator[None]:
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--stdio", action="store_true", help="lead standard input and output to --listen")
+    parser.add_argument("--stdio", action="store_true", help="serve on standard input and output too")
     parser.add_argument("--folder", type=Path, action="append", default=[], help="make this first")
 
 
@@ -147,7 +148,8 @@ async def serving(server: grpc.aio.Server, options: argparse.Namespace) -> Async
     porter = Porter()
     add_PorterServiceServicer_to_server(porter, server)
     if options.stdio:
-        stdio.lead_to(options.listen.removeprefix("unix:"))
+        server.add_insecure_port(f"unix:{_STDIO}")
+        stdio.lead_to(_STDIO)
     living = asyncio.create_task(porter.live())
     yield porter.drain
     living.cancel()
