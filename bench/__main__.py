@@ -1,10 +1,13 @@
 """Prints clawjury's speed beside its peers', as a Markdown table: python -m bench [--short] [PART...]"""
 
 import argparse
+import compileall
 import multiprocessing
 import os
+import re
 import sys
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 from bench.table import markdown, measure
 
@@ -20,6 +23,9 @@ def main() -> None:
     parts = options.pop("parts") or PARTS
     if unknown := set(parts) - set(PARTS):
         parser.error(f"no part is named {', '.join(unknown)}")
+    # An installed clawjury is compiled, as the peers are. A checkout may not be.
+    for folder in ("src", "services"):
+        compileall.compile_dir(Path(__file__).parents[1] / folder, quiet=1, rx=re.compile("demo/suite"))
     rows, load = [], os.getloadavg()[0]
     for part in parts:
         print(f"Measuring {part}", file=sys.stderr)

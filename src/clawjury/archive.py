@@ -24,6 +24,7 @@ MAX_DEPTH = 100
 _MAX_PATH_BYTES, _MAX_NAME_BYTES = 4000, 255
 _MAX_HEADER_BYTES, _MAX_GLOBAL_HEADERS = 16 << 10, 16
 _MAX_TAR_BYTES = 2 * MAX_BYTES
+GZIP = b"\x1f\x8b"
 _BAD_NAME = (errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG)
 LIMITS = f"{MAX_BYTES >> 20} MB, {MAX_MEMBERS} files or {MAX_DEPTH} levels of folders"
 # Evidence: the workspace as the agent found it, and as it left it.
@@ -191,7 +192,7 @@ def _members(archive: IO[bytes]) -> Iterator[tuple[tarfile.TarFile, Iterator[tar
 
     try:
         # No other compression: `tarfile` would turn one block of bzip2 into gigabytes.
-        is_gzip = archive.read(2) == b"\x1f\x8b"
+        is_gzip = archive.read(2) == GZIP
         archive.seek(0)
         with tarfile.open(fileobj=archive, mode="r|gz" if is_gzip else "r|", tarinfo=_Member) as tar:
             yield tar, checked(tar)

@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -54,6 +55,8 @@ def run(name: str, grpc_name: str, setup: Setup, options: argparse.Namespace) ->
     """Serve until told to stop. One line on standard output says that the service is up, and where."""
     logging.basicConfig(format=f"clawjury {name}: %(levelname)s: %(message)s")
     provider = telemetry.start(name)
+    # What was imported lives to the end, so no collection need go through it, the last one included.
+    gc.freeze()
     try:
         uvloop.run(_serve(f"clawjury.v1.{grpc_name}", setup, options))
     except ClawjuryError as error:

@@ -5,7 +5,7 @@ import io
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, TypeVar
 
 from clawjury import archive
 from clawjury.errors import EvidenceError
@@ -17,6 +17,8 @@ from clawjury.v1.trial_pb2 import Cause, Check, Manifest
 if TYPE_CHECKING:
     from clawjury.models.caller import Caller
 
+T = TypeVar("T")
+_SMALL_BYTES = 32 << 10
 # Returns the bytes that have the given digest. One call at a time: they share a stream.
 Fetch = Callable[[str], Awaitable[bytes]]
 
@@ -49,13 +51,20 @@ class Case:
 
     async def unpack(self, digest: str, folder: Path) -> None:
         """Unpack one of the task's archives."""
-        await asyncio.to_thread(archive.unpack, io.BytesIO(await self.fetch(digest)), folder)
+        await _unpacked(archive.unpack, await self.fetch(digest), folder)
 
     async def restore_workspace(self, folder: Path, name: str = archive.FINAL_WORKSPACE) -> list[str]:
         """Make `folder` the final workspace, or the seeded one. Returns the links that were left out."""
         if (packed := await self.evidence(name)) is None:
             raise EvidenceError(f"the trial left no {name}")
-        return await asyncio.to_thread(archive.restore_workspace, io.BytesIO(packed), folder)
+        return await _unpacked(archive.restore_workspace, packed, folder)
+
+
+async def _unpacked(unpack: Callable[[IO[bytes], Path], T], packed: bytes, folder: Path) -> T:
+    """A few small files take less than handing them to a thread."""
+    if len(packed) <= _SMALL_BYTES and not packed.startswith(archive.GZIP):
+        return unpack(io.BytesIO(packed), folder)
+    return await asyncio.to_thread(unpack, io.BytesIO(packed), folder)
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """The `clawjury` command. Each verb imports what it needs when it runs, so that `--help` is instant."""
 
+import gc
 import io
 import sys
 from typing import Annotated, cast
@@ -47,3 +48,6 @@ def main() -> None:
 
         complain(str(error))
         sys.exit(2)
+    finally:
+        # Else Python goes through every object once more as it ends.
+        gc.freeze()
