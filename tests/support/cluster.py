@@ -18,7 +18,9 @@ from tests.support.workspace_tasks import write_task
 
 
 class Cluster:
-    def __init__(self, folder, store=None, variables=(), options=()):
+    def __init__(self, folder, store=None, variables=(), options=(), common=()):
+        """`variables` and `options` are for the orchestrators, and the variables `common` for every service."""
+        self._common = dict(common)
         (folder := Path(folder, "server").absolute()).mkdir(exist_ok=True)
         self.access, self.store = Access(folder), store or folder / "jobs"
         self._cache = str(folder / "cache")
@@ -63,8 +65,9 @@ class Cluster:
         with running_job(arguments=arguments, env=self.environment(replica, name) | dict(env)) as job:
             yield job
 
-    def _start(self, *arguments, **options):
-        self.processes.append(self.access.start(*arguments, **options))
+    def _start(self, *arguments, variables=(), **options):
+        variables = self._common | dict(variables)
+        self.processes.append(self.access.start(*arguments, variables=variables, **options))
         return self.processes[-1]
 
     def __enter__(self):
