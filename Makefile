@@ -7,7 +7,7 @@ VERSION := $(shell sed -n 's/^__version__ = "\(.*\)"/\1/p' src/clawjury/__init__
 IMAGES ?= localhost/clawjury-%:$(VERSION)
 BUILD ?= docker build
 
-.PHONY: demo install test test-runtimes test-server test-docker test-kubernetes images runtime-image lint protos pins bench
+.PHONY: demo install test test-runtimes test-server test-faults test-docker test-kubernetes images runtime-image lint protos pins bench
 
 demo: install
 	$(BIN)/clawjury demo
@@ -27,6 +27,10 @@ test-server: install .venv/installed-dev examples/typescript/node_modules/instal
 	@scripts/install-system-packages postgresql
 	@scripts/install-seaweedfs $(CURDIR)/.venv/seaweedfs
 	PATH="$$PATH:$(CURDIR)/.venv/seaweedfs/bin" CLAWJURY_TEST_SERVER=1 $(BIN)/pytest tests/server
+
+test-faults: install .venv/installed-dev
+	@scripts/install-system-packages postgresql
+	$(BIN)/python -m tests.faults $(FAULTS)
 
 test-docker test-kubernetes: test-%: install .venv/installed-dev
 	tests/rig/run $* $(BIN)/pytest @tests/backends/$*.txt
