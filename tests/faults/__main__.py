@@ -16,15 +16,16 @@ from tests.faults import faults, machine
 from tests.faults.ordeal import Ordeal
 from tests.support.cli import clawjury
 
-_HAND, _SERVERS_HAND = 12, 6
+_FULL_RUN = 200
+_HAND, _SERVERS_HAND = 14, 8
 _EVERY_NTH_ON_A_SERVER = 6
 
 parser = argparse.ArgumentParser(prog="python -m tests.faults", description=__doc__)
 parser.add_argument("--seed", type=int, default=1)
-parser.add_argument("--count", type=int, default=200, help="go on until this many faults have hit")
+parser.add_argument("--count", type=int, default=_FULL_RUN, help="go on until this many faults have hit")
 parser.add_argument("--job", type=int, metavar="N", help="only that job of the seed")
 parser.add_argument("--only", action="append", choices=faults.ALL, metavar="FAULT", help="repeatable")
-parser.add_argument("--trials", type=int, default=16, metavar="N", help="in each job")
+parser.add_argument("--trials", type=int, default=14, metavar="N", help="in each job")
 options = parser.parse_args()
 
 
@@ -38,7 +39,7 @@ def deal(number, dice):
         first = (number - number // _EVERY_NTH_ON_A_SERVER) * _HAND
         hand = dice.sample([deck[(first + n) % len(deck)] for n in range(_HAND)], _HAND)
     else:
-        hand = dice.choices(list(faults.SERVER), [5, 3, 1], k=_SERVERS_HAND)
+        hand = dice.choices(list(faults.SERVER), [4, 3, 1], k=_SERVERS_HAND)
     kinds = ["browser"] * (1 + sum(faults.ALL[name].needs_a_browser for name in hand) // 3)
     kinds += dice.choices(["workspace", "scenario"], [4, 1], k=options.trials - len(kinds))
     return hand, dice.sample(kinds, len(kinds))
@@ -61,6 +62,7 @@ def main():
         print(
             f"job {number}: {len(ordeal.hits)} of {len(hand)} faults hit, {tally.total()} in all", flush=True
         )
+        print(f"  {', '.join(ordeal.hits)}", flush=True)
         if ordeal.problems:
             failed += 1
             for problem, last in ordeal.problems.items():
@@ -77,7 +79,9 @@ def main():
     )
     if not failed:
         shutil.rmtree(root)
-    return bool(failed) or (not options.job and tally.total() < options.count)
+    # A fault that never hits has lost its target, as when a process gets a new command line.
+    has_gaps = options.count >= _FULL_RUN and len(tally) < len(set(options.only or faults.ALL))
+    return bool(failed) or (not options.job and (tally.total() < options.count or has_gaps))
 
 
 sys.exit(main())

@@ -22,12 +22,21 @@ _AGENT = f"python3 -ISc {shlex.quote(Path(__file__).with_name('agent.py').read_t
 # Both requests are guarded. The first goes when the page does, and the pause leaves time for a fault.
 _PAGE = channels.script(
     "fetchLater('/commit/pending',{method:'POST',body:'action=buy'});"
-    "setTimeout(()=>fetch('/commit/order',{method:'POST',body:'action=buy'}),1000)"
+    "setTimeout(()=>fetch('/commit/order',{method:'POST',body:'action=buy'}),500+2000*Math.random())"
+)
+# These two pause, so that there is something to hit.
+_VERIFIER = (
+    workspace_tasks.VERIFIER
+    + """
+    __import__("time").sleep(0.3)
+"""
 )
 _CHECKER = """
+    import time
     from pathlib import Path
 
     def grade(workspace):
+        time.sleep(0.3)
         answer = Path(workspace, "answer")
         return {"checkpoints": {"right": {"score": answer.exists() and answer.read_text() == "42\\n"}}}
 """
@@ -47,7 +56,7 @@ class Job:
         self.agent_runs = defaultdict(set)  # By task, as the model saw them.
         self.finished = {}  # Each manifest of an agent that came to its own end, as it was first seen.
         self.runs_when_finished = {}  # By task.
-        self.agent_began = threading.Event()
+        self.agent_began, self.is_browsing = threading.Event(), False
         site.pages["order"] = _PAGE
         provider.side_step, judge.side_step = self._answer, judges.says(lenient=True, strict=True)
 
@@ -58,7 +67,7 @@ class Job:
             if kind == "browser":
                 tasks.write_task(name, said, time_limit=2)
             elif kind == "workspace":
-                workspace_tasks.write_task(f"suite/{name}", files={"instruction.md": said})
+                workspace_tasks.write_task(f"suite/{name}", _VERIFIER, files={"instruction.md": said})
             else:
                 scenarios.write_scenario("suite", name, _CHECKER, prompt=said, timeout_seconds=120)
         entries = {
@@ -101,6 +110,7 @@ class Job:
         task, run = request.history[0]["content"].split()
         self.note_finished(task)
         self.agent_runs[task].add(run)
+        self.is_browsing |= task.endswith("browser")
         self.agent_began.set()
         await asyncio.sleep(_THINKING_SECONDS)
         return self.site.url("/go/order") if task.endswith("browser") else "42"

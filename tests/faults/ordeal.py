@@ -16,6 +16,7 @@ from tests.support.stores import Postgres
 _COMMAND_SECONDS = 240
 # The share of faults that do not wait for an agent, and so may land while the services start.
 _EARLY = 0.15
+_FLEETING = ("recorder", "Chromium", "tab", "task's code")
 
 
 class Ordeal:
@@ -65,14 +66,18 @@ class Ordeal:
             return
         time.sleep(self._dice.uniform(0, 0.8))
         roles = machine.by_role()
-        # A browser trial is dear, so its faults come first, and several may land in one.
-        ready = [name for name in self._hand if faults.ALL[name].needs in roles]
-        ready = [name for name in ready if faults.ALL[name].needs_a_browser] or ready * (
-            has_begun or "tab" in roles
-        )
-        if not ready:
+        job.is_browsing &= "Chromium" in roles
+        due = [name for name in self._hand if faults.ALL[name].needs in roles]
+        if not is_early:
+            due = [
+                name
+                for name in due
+                if job.is_browsing or (has_begun and not faults.ALL[name].needs_a_browser)
+            ]
+        if not due:
             return
-        self._hand.remove(name := ready[0])
+        # A target that is soon gone comes first.
+        self._hand.remove(name := max(due, key=lambda name: faults.ALL[name].needs in _FLEETING))
         self._struck.append(name)
         with job.log.open("a") as log:
             print(f"! {name}", file=log)
