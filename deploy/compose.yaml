@@ -4,6 +4,7 @@ name: clawjury
 x-service: &service
   image: ${SERVICE_IMAGE:-localhost/clawjury-service:0.1.0}
   restart: unless-stopped
+  init: true
   read_only: true
   cap_drop: [ALL]
   security_opt: [no-new-privileges]

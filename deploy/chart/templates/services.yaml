@@ -46,6 +46,8 @@ spec:
       {{- with $.Values.pod }}{{ toYaml . | nindent 6 }}{{ end }}
       serviceAccountName: clawjury-{{ $name }}
       enableServiceLinks: false
+      # As the first process, a service that is still starting would not hear SIGTERM.
+      shareProcessNamespace: true
       terminationGracePeriodSeconds: {{ add $.Values.drainSeconds 30 }}
       securityContext:
         runAsNonRoot: true

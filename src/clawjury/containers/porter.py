@@ -32,6 +32,7 @@ class Porter(PorterServiceServicer):
     def __init__(self) -> None:
         self._volumes, self._command = Volumes(Path(VOLUMES)), Command(Path(VOLUMES, "0"))
         self._waiting: dict[str, asyncio.Queue[Connection]] = {}
+        self._servers: list[asyncio.Server] = []  # uvloop closes one that is collected.
         self._is_held, self._is_released = asyncio.Event(), asyncio.Event()
         self._shell = asyncio.create_task(self._command.wait_for_shell())
 
@@ -69,9 +70,9 @@ class Porter(PorterServiceServicer):
                 waiting.put_nowait((reader, writer))
 
         if isinstance(address, int):
-            await asyncio.start_server(accept, "127.0.0.1", address)
+            self._servers.append(await asyncio.start_server(accept, "127.0.0.1", address))
         else:
-            await asyncio.start_unix_server(accept, address)
+            self._servers.append(await asyncio.start_unix_server(accept, address))
 
     async def Put(self, requests: AsyncIterator[pb.PutRequest], context: Context) -> pb.PutResponse:
         first = await anext(requests)
