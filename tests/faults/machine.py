@@ -59,16 +59,21 @@ def by_role():
     return roles
 
 
+def _forks(process, lines):
+    """How many lie between it and its server, whose command line it has."""
+    parent = process.parent()
+    return 1 + _forks(parent, lines) if lines.get(parent) == lines[process] else 0
+
+
 def _role(process, lines):
     line = lines[process]
-    # A fork has the command line of its server.
-    forks = sum(lines.get(parent) == line for parent in process.parents())
     if process.name() == "bwrap":
         return None
     if "runner/server.py" in line:
-        return {1: "runner's fork server", 2: "task's code"}.get(forks)
+        return {1: "runner's fork server", 2: "task's code"}.get(_forks(process, lines))
     if "--fork-server" in line:
-        return "recorder" if forks or process.ppid() == os.getpid() else "recorder's fork server"
+        is_orphan = process.ppid() == os.getpid()
+        return "recorder" if is_orphan or _forks(process, lines) else "recorder's fork server"
     if "--type=" in line:
         return "tab" if "--type=renderer" in line and "--extension-process" not in line else None
     if "--remote-debugging-pipe" in line:
