@@ -19,15 +19,20 @@ _PASSWORD_IN_URL = re.compile(
 )
 
 
-def _spellings(character: str) -> str:
-    """A pattern for one character as it is, percent-encoded once or twice, or escaped for JSON."""
+def _spellings(character: str, backslash: str) -> str:
+    """A pattern for one character as it is, percent-encoded once or twice, or escaped for JSON.
+
+    No text may match it in two ways, or a page could choose a password that takes for ever to look for.
+    """
     if character.isascii() and character.isalnum():
         return character  # No encoder escapes these, and tokens of kilobytes stay quick to find.
     percent = "".join(f"%(?:25)?{byte:02x}" for byte in character.encode(errors="replace"))
     units = character.encode("utf-16-be", errors="replace").hex(" ", 2).split()
     escaped = "".join(rf"\\u{unit}" for unit in units)
     literals = {character, json.dumps(character)[1:-1], {" ": "+", "/": r"\/"}.get(character, character)}
-    ordered = sorted(literals, key=len, reverse=True)
+    if character == "\\":
+        literals = {backslash}
+    ordered = sorted((text for text in literals if not text.startswith("\\u")), key=len, reverse=True)
     return f"(?:(?i:{percent}|{escaped})|{'|'.join(map(re.escape, ordered))})"
 
 
@@ -37,7 +42,12 @@ class Masker:
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
-        return re.compile("|".join("".join(map(_spellings, s)) for s in self.secrets))
+        patterns = (
+            "".join(_spellings(character, backslash) for character in secret)
+            for secret in self.secrets
+            for backslash in ("\\\\", "\\")
+        )
+        return re.compile("|".join(dict.fromkeys(patterns)))
 
     def text(self, text: str) -> str:
         return self._pattern.sub(MASK, text) if self.secrets else text

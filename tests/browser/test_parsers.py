@@ -5,12 +5,15 @@ import json
 import socket
 from contextlib import suppress
 from types import SimpleNamespace
+from urllib.parse import quote
 
+import pytest
 import uvloop
 from aiohttp import WSMsgType
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from clawjury.masking import MASK, Masker
 from clawjury.v1.job_pb2 import NetworkPolicy
 from clawjury.v1.recorder_service_pb2 import StartRecording
 from clawjury_recorder import cdp, evidence
@@ -101,12 +104,12 @@ def test_the_pipe_routes_each_event_however_it_is_cut_and_whatever_lies_between(
 def test_the_pipe_skips_a_message_past_its_limit(monkeypatch):
     monkeypatch.setattr(cdp, "MAX_MESSAGE_BYTES", 100)
     browser, heard = Browser(), []
-    browser.pipe.listeners[None], browser.pipe.on_oversized = heard.append, lambda: heard.append("too large")
+    browser.pipe.listeners[None], browser.pipe.on_oversized = heard.append, heard.append
 
-    browser.say({"method": "x" * 100})
+    browser.say({"method": "A.large", "params": "x" * 100})
     browser.say({"method": "A.b"})
 
-    assert heard == ["too large", {"method": "A.b"}]
+    assert heard == ["A.large", {"method": "A.b"}]
 
 
 @given(st.lists(COMMANDS.map(compact) | VALUES.map(compact) | st.binary(), max_size=5))
@@ -147,6 +150,15 @@ async def test_evidence_that_nobody_takes_stops_piling_up_but_a_receipt_is_kept(
     kept.add("interception.json", b"{}")
 
     assert (kept.events.qsize(), len(kept.caveats)) == (evidence.MAX_UNSENT_CHUNKS + 1, 3)
+
+
+@pytest.mark.parametrize("part", ["é", "\\", '\\"', "%"])
+def test_no_password_makes_masking_backtrack_without_end(part):
+    masker = Masker([part * 100 + "!"])
+
+    for spell in (str, quote, lambda text: json.dumps(text)[1:-1]):
+        assert masker.text(spell(part * 100)) == spell(part * 100)
+        assert masker.text(spell(part * 100 + "!")) == MASK
 
 
 def socks_request(name, port):

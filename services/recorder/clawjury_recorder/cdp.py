@@ -36,7 +36,7 @@ class Pipe(asyncio.Protocol):
         self.listeners: dict[str | None, Handler] = {}  # Of events, by session. None is the pipe's own.
         # Most events are only passed on or ignored, and parsing them would be most of the recorder's work.
         self.shortcuts: dict[str, Shortcut] = {}
-        self.on_oversized: Callable[[], None] = lambda: None
+        self.on_oversized: Callable[[str], None] = lambda _: None  # Takes the method, if it is an event.
         self.on_close: Callable[[str], None] | None = None
         self.has_room = asyncio.Event()
         self._transport: asyncio.Transport | None = None
@@ -109,7 +109,7 @@ class Pipe(asyncio.Protocol):
             # One odd message must not end the recording. A request that it paused stays paused.
             try:
                 if size > MAX_MESSAGE_BYTES:
-                    self.on_oversized()
+                    self.on_oversized(method[1].decode() if (method := _METHOD.match(text)) else "")
                 elif not self._takes_shortcut(text):
                     self._dispatch(json.loads(text.decode(errors="replace"), strict=False))
             except (ValueError, RecursionError, LookupError, TypeError, AttributeError):
@@ -129,7 +129,7 @@ class Pipe(asyncio.Protocol):
         self._size += len(piece)
         self._pieces.append(piece)
         if self._size > MAX_MESSAGE_BYTES:
-            self._pieces.clear()
+            self._pieces = [b"".join(piece[:100] for piece in self._pieces)[:100]]
 
     def _takes_shortcut(self, text: bytes) -> bool:
         if (method := _METHOD.match(text)) and (session := _SESSION.search(text[-64:])):

@@ -14,7 +14,7 @@ from clawjury.v1.trial_pb2 import Chunk
 MAX_LOG_BYTES = 1 << 30  # For each log, and for the screenshots together.
 MAX_HELD_BYTES = 64 << 20
 MAX_UNSENT_CHUNKS = 256
-MAX_PASSWORDS = 100
+MAX_PASSWORD_CHARACTERS = 1000  # Of all together, since each new one means compiling them all again.
 # A page reports a password and sends it through different processes, so the request may be heard of first.
 _HOLD_SECONDS = 1.0
 _ENTRY_BYTES = 2000  # About what an entry takes beside its URL and its body.
@@ -50,7 +50,9 @@ class Evidence:
             # Half-typed ones go, or every "pass" in the evidence would be masked.
             if self._passwords and password.startswith(self._passwords[-1]):
                 self._passwords.pop()
-            self._passwords = [*self._passwords, password.encode(errors="replace").decode()][-MAX_PASSWORDS:]
+            self._passwords.append(password.encode(errors="replace").decode())
+            while sum(map(len, self._passwords)) > MAX_PASSWORD_CHARACTERS:
+                self._passwords.pop(0)
             self._masker = None
 
     def log(self, name: str, entry: Entry) -> None:

@@ -14,7 +14,7 @@ from clawjury.sandbox.limits import LimitExceeded
 from clawjury.v1 import recorder_service_pb2 as pb
 from clawjury.v1.trial_pb2 import Cause, Check
 from clawjury_recorder import browser, hosted, initiators, logins
-from clawjury_recorder.cdp import CdpError
+from clawjury_recorder.cdp import MAX_MESSAGE_BYTES, CdpError
 from clawjury_recorder.courier import Courier
 from clawjury_recorder.evidence import Evidence
 from clawjury_recorder.gateway import Gateway
@@ -35,7 +35,6 @@ START_SECONDS = 60
 QUIET_SECONDS = 2
 SETTLE_SECONDS = 10
 _DYING_SECONDS = 3
-_OVERSIZED_CAVEAT = "A message of the browser was too large to read. If it was a request, that was not sent."
 _GET_CAVEAT = "The rule guards a GET, so the browser used neither HTTP/2 nor service workers for its pages."
 
 
@@ -131,7 +130,7 @@ class Recording:
         else:
             launching = browser.launch(self._site.housing, start)
             pipe, listeners, self._wait_for_browser = await opened.enter_async_context(launching)
-        pipe.on_oversized = partial(self.evidence.caveats.add, _OVERSIZED_CAVEAT)
+        pipe.on_oversized = self._on_oversized
         scope = await Scope.within(pipe) if start.shared_browser else Scope()
         traffic = Traffic(
             pipe,
@@ -176,6 +175,15 @@ class Recording:
         while time_left() > 0 and not halted.done():
             await asyncio.wait([halted], timeout=time_left())
         halted.cancel()
+
+    def _on_oversized(self, method: str) -> None:
+        size = f"more than {MAX_MESSAGE_BYTES >> 20} MB"
+        if method == "Fetch.requestPaused" and self._start.HasField("rule"):
+            self._halt(
+                Cause.CAUSE_REQUEST_UNDECIDED, f"blocked a request that the browser reported in {size}"
+            )
+        else:
+            self.evidence.caveats.add(f"A message of the browser was skipped, since it took {size}.")
 
     def _on_browser_lost(self, detail: str) -> None:
         self._proxy.close()
