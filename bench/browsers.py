@@ -22,7 +22,8 @@ RULE = {"url_pattern": "/order", "method": "POST"}
 
 @contextmanager
 def running(*command, **options):
-    with subprocess.Popen(command, text=True, **options) as process:
+    # A session of its own, as a sandbox has: on a busy machine the kernel shares out the cores by session.
+    with subprocess.Popen(command, text=True, start_new_session=True, **options) as process:
         try:
             yield process
         finally:
@@ -50,7 +51,8 @@ def chromium(flags, **options):
 
 def drive(address, errand, url):
     command = [sys.executable, SHOPPER, errand, url]
-    return json.loads(subprocess.check_output(command, env={"CLAWJURY_CDP_URL": address}))
+    with running(*command, env={"CLAWJURY_CDP_URL": address}, stdout=subprocess.PIPE) as agent:
+        return json.loads(agent.communicate()[0])
 
 
 def bare(errand, url):

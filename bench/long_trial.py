@@ -2,20 +2,28 @@
 
 import asyncio
 import sys
+from contextlib import suppress
 
 import psutil
 
 from bench.browsers import Clawjury, shop
-from bench.memory import megabytes
 from tests.support.isolation import leave_the_network
 
 SERVICES = ("recorder", "orchestrator", "interceptor")
 
 
-def processes_of(service):
-    """The recorder is counted with the process from which it was forked, since they share pages."""
-    children = psutil.Process().children(recursive=True)
-    return [child for child in children if child.name().startswith("python") and service in child.cmdline()]
+def is_of(process, service):
+    with suppress(psutil.Error):
+        return f"clawjury_{service}" in process.cmdline()
+    return False
+
+
+def megabytes(service):
+    """Anonymous memory, which unlike PSS does not change with what else runs on the machine."""
+    named = [child for child in psutil.Process().children(recursive=True) if is_of(child, service)]
+    # A recorder is younger than the process from which it was forked.
+    memory = max(named, key=psutil.Process.create_time).memory_info()
+    return (memory.rss - memory.shared) / 1e6
 
 
 async def main(url, minutes):
@@ -24,7 +32,7 @@ async def main(url, minutes):
         print(f"| Minute | {' | '.join(SERVICES)} |\n{'|---' * 4}|")
         for tenth in range(10):
             await asyncio.sleep(minutes * (6 if tenth else 5.9))
-            sizes = (f"{megabytes(processes_of(f'clawjury_{name}')):.1f} MB" for name in SERVICES)
+            sizes = (f"{megabytes(name):.1f} MB" for name in SERVICES)
             print(f"| {minutes * (tenth + 1) / 10:g} | {' | '.join(sizes)} |", flush=True)
         (folder,) = await job
         for log in ("actions.jsonl", "requests.jsonl"):

@@ -51,7 +51,7 @@ class Targets:
         on_action: Callable[[], None],
         courier: Courier | None,
     ) -> None:
-        self._downloads = Downloads(pipe, evidence)
+        self._downloads = Downloads(pipe, evidence, scope)
         self._sessions = {"": _Session("", "", set())}  # The first is the pipe's own.
         self._tabs: dict[str, str] = {}  # By session.
         self._scope, self._on_action, self._courier = scope, on_action, courier
