@@ -13,8 +13,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: clawjury, namespace: {{ $trials | quote }}}
 rules:
-  - {apiGroups: [batch], resources: [jobs], verbs: [create, delete]}
-  - {apiGroups: [""], resources: [pods], verbs: [watch]}
+  - {apiGroups: [""], resources: [pods], verbs: [create, get, list, watch, delete, deletecollection]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -1,7 +1,6 @@
 """Boxes on a Docker engine. Only volumes of its own are mounted, and the sidecar is reached by attaching."""
 
 import asyncio
-import logging
 import secrets
 import socket
 import tempfile
@@ -27,9 +26,7 @@ from clawjury.errors import BoxLost, MachineError
 
 T = TypeVar("T")
 _CALLS_AT_ONCE = 64
-_SWEEP_SECONDS = 60
 _SIDECAR = "sidecar"
-_log = logging.getLogger(__name__)
 
 
 class DockerEngine(Engine):
@@ -45,14 +42,8 @@ class DockerEngine(Engine):
         except BoxLost as error:
             raise MachineError(f"{error}\nFix: start Docker, or set DOCKER_HOST") from error
         self._cpus = (await self._call(self._api.info))["NCPU"]
-        await self._call(self._sweep)
-        sweeping = asyncio.create_task(self._keep_sweeping())
-        try:
-            with scratch.folder() as self._sockets:
-                yield
-        finally:
-            sweeping.cancel()
-            self._api.close()
+        with self._api, scratch.folder() as self._sockets:
+            yield
 
     async def is_confining(self) -> bool:
         return True
@@ -235,13 +226,8 @@ class DockerEngine(Engine):
             with suppress(APIError):
                 self._api.remove_volume(volume["Name"])
 
-    async def _keep_sweeping(self) -> None:
-        while True:
-            await asyncio.sleep(_SWEEP_SECONDS)
-            try:
-                await self._call(self._sweep)
-            except BoxLost as error:
-                _log.warning("cannot reclaim containers: %s", error)
+    async def sweep(self) -> None:
+        await self._call(self._sweep)
 
     async def _call(self, function: Callable[..., T], *arguments: Any, **options: Any) -> T:
         running = asyncio.wrap_future(self._threads.submit(function, *arguments, **options))

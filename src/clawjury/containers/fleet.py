@@ -1,5 +1,7 @@
 """Starts boxes on the engine that a back end names."""
 
+import asyncio
+import logging
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
@@ -8,13 +10,15 @@ from clawjury import telemetry
 from clawjury.containers import settings
 from clawjury.containers.box import Box
 from clawjury.containers.plan import Engine, Plan
-from clawjury.errors import MachineError
+from clawjury.errors import BoxLost, MachineError
 from clawjury.spec import DOCKER
 
 UNENFORCED = (
     "The cluster does not enforce network policies:"
     " the agent, and code that graded it, could reach any address."
 )
+_SWEEP_SECONDS = 60
+_log = logging.getLogger(__name__)
 
 
 class Fleet:
@@ -55,4 +59,18 @@ async def opened(backend: str) -> AsyncIterator[Fleet]:
 
         engine = Cluster(chosen)
     async with engine.opened():
-        yield Fleet(engine, chosen)
+        await engine.sweep()
+        sweeping = asyncio.create_task(_keep_sweeping(engine))
+        try:
+            yield Fleet(engine, chosen)
+        finally:
+            sweeping.cancel()
+
+
+async def _keep_sweeping(engine: Engine) -> None:
+    while True:
+        await asyncio.sleep(_SWEEP_SECONDS)
+        try:
+            await engine.sweep()
+        except BoxLost as error:
+            _log.warning("cannot reclaim containers: %s", error)

@@ -7,7 +7,9 @@ import secrets
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from datetime import datetime
 from functools import partial
+from itertools import count
 from typing import Any
 
 import httpx
@@ -25,6 +27,7 @@ from clawjury.network import Host
 Resource = dict[str, Any]
 _API_SECONDS = 30
 _TRIES = 5
+_QUOTA_SECONDS = 5
 _PROBE_HOLDS_SECONDS = 3600
 _BLOCKED = 7
 _DIAL = (
@@ -51,7 +54,6 @@ class Cluster(Engine):
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
-        """The cluster removes a Job that has ended, so there is nothing to sweep."""
         try:
             self._api = await asyncio.wait_for(kr8s.asyncio.api(), _API_SECONDS)
         except (*_API_FAULTS, ValueError, OSError) as error:
@@ -97,7 +99,7 @@ class Cluster(Engine):
         name, access = f"clawjury-{plan.role}-{secrets.token_hex(8)}", pods.Access.make()
         async with AsyncExitStack() as opened:
             opened.push_async_callback(self._remove, name)
-            await self._request("POST", "jobs", pods.job(name, plan, self._settings, access))
+            await self._create(pods.pod(name, plan, self._settings, access))
             pod = await self._watch(name, _is_running, self._settings.start_seconds)
             address = Host(pod["status"]["podIP"], pods.PORT)
             if "KUBERNETES_SERVICE_HOST" not in os.environ:
@@ -117,46 +119,65 @@ class Cluster(Engine):
             return bool(_main_status(pod)["state"]["terminated"].get("reason") == "OOMKilled")
         return False
 
-    async def _remove(self, name: str) -> None:
-        # If this fails, the Pod still ends with our call to it, and the Job after its Pod.
-        with suppress(BoxLost):
-            await self._request("DELETE", f"jobs/{name}", {"propagationPolicy": "Background"})
+    async def sweep(self) -> None:
+        """A Pod ends with its caller, unless it never started. One that has a caller is deleted by it."""
+        ended = {"labelSelector": BOX_LABEL, "fieldSelector": "status.phase!=Running,status.phase!=Pending"}
+        await self._request("DELETE", "pods", params=ended)
+        too_old, query = (
+            time.time() - self._settings.start_seconds,
+            {**ended, "fieldSelector": "status.phase=Pending"},
+        )
+        for pod in (await self._request("GET", "pods", params=query))["items"]:
+            if datetime.fromisoformat(pod["metadata"]["creationTimestamp"]).timestamp() < too_old:
+                await self._remove(pod["metadata"]["name"])
 
-    async def _request(self, method: str, path: str, body: Resource) -> None:
-        """Both requests can be repeated, since a Job's name is ours alone."""
-        for tries in range(1, _TRIES + 1):
+    async def _create(self, pod: Resource) -> None:
+        """A quota that is used up is waited for, as a node would be."""
+        deadline = time.time() + self._settings.start_seconds
+        while True:
+            try:
+                await self._request("POST", "pods", json=pod)
+                return
+            except BoxLost as error:
+                if "exceeded quota" not in str(error) or time.time() > deadline:
+                    raise
+            await asyncio.sleep(_QUOTA_SECONDS)
+
+    async def _remove(self, name: str) -> None:
+        # What stays is swept up later.
+        with suppress(BoxLost):
+            await self._request("DELETE", f"pods/{name}", params={"gracePeriodSeconds": 1})
+
+    async def _request(self, method: str, path: str, **content: Any) -> Resource:
+        """Each can be repeated, since a Pod's name is ours alone."""
+        for tries in count(1):
             try:
                 async with self._api.call_api(
-                    method,
-                    "batch/v1",
-                    namespace=self._settings.namespace,
-                    url=path,
-                    json=body,
-                    timeout=_API_SECONDS,
-                ):
-                    return
+                    method, namespace=self._settings.namespace, url=path, timeout=_API_SECONDS, **content
+                ) as answer:
+                    return dict(answer.json())
             except _API_FAULTS as error:
-                response: httpx.Response | None = getattr(error, "response", None)
-                if response and response.status_code == httpx.codes.CONFLICT:
-                    return
-                is_refused = (
-                    response
-                    and response.is_client_error
-                    and response.status_code != httpx.codes.TOO_MANY_REQUESTS
-                )
-                if is_refused or tries == _TRIES:
-                    raise BoxLost(f"Kubernetes: {error}") from error
-                await asyncio.sleep(int(response.headers.get("retry-after", tries)) if response else tries)
+                fault, status = error, getattr(error, "status", None)
+            # Only for a status of 4xx is there more than its number.
+            status = status if isinstance(status, dict) else {}
+            if status.get("reason") == "AlreadyExists":
+                return status
+            if (
+                status.get("code") not in (None, httpx.codes.CONFLICT, httpx.codes.TOO_MANY_REQUESTS)
+                or tries == _TRIES
+            ):
+                break
+            await asyncio.sleep(status.get("details", {}).get("retryAfterSeconds", tries))
+        raise BoxLost(f"Kubernetes: {fault}")
 
     async def _watch(self, name: str, is_wanted: Callable[[Resource], bool], seconds: float) -> Resource:
         """A watch that names no version begins with the Pod as it is, so one that broke can be begun anew."""
-        query, reason = (
-            {"watch": "true", "labelSelector": f"{BOX_LABEL}={name}"},
-            "no Pod was made; is there a quota?",
-        )
+        query, reason = {"watch": "true", "fieldSelector": f"metadata.name={name}"}, "it was not scheduled"
         try:
             async with asyncio.timeout(seconds):
                 while True:
+                    # A watch says nothing of a Pod that is gone already.
+                    await self._request("GET", f"pods/{name}")
                     try:
                         async with self._api.call_api(
                             namespace=self._settings.namespace,

@@ -80,7 +80,11 @@ class Started(NamedTuple):
 class Engine(ABC):
     @abstractmethod
     def opened(self) -> AbstractAsyncContextManager[None]:
-        """Connects, and sees to it that boxes whose caller died are removed."""
+        """Connects. Raises MachineError, with the fix."""
+
+    @abstractmethod
+    async def sweep(self) -> None:
+        """Removes the boxes whose caller has died."""
 
     @abstractmethod
     def start(self, plan: Plan) -> AbstractAsyncContextManager[Started]:

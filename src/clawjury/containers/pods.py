@@ -1,4 +1,4 @@
-"""A box as a Kubernetes Job: one Pod that is never restarted, and that the cluster itself reclaims."""
+"""A box as a Pod. Not in a Job: that controller's 20 requests a second would start only a few of them."""
 
 import json
 import secrets
@@ -58,16 +58,17 @@ class Access(NamedTuple):
         }
 
 
-def job(name: str, plan: Plan, settings: Settings, access: Access) -> dict[str, Any]:
+def pod(name: str, plan: Plan, settings: Settings, access: Access) -> dict[str, Any]:
     labels = {**plan.labels, BOX_LABEL: name, ROLE_LABEL: plan.role}
     in_memory = {"medium": "Memory", "sizeLimit": f"{settings.files_mb}Mi"}
     shown = [
         {"path": file, "fieldRef": {"fieldPath": f"metadata.annotations['clawjury/{file}']"}}
         for file in access.files()
     ]
-    pod = {
+    spec = {
         **settings.pod,
         "restartPolicy": "Never",
+        "activeDeadlineSeconds": int(settings.start_seconds + plan.seconds),
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
         "terminationGracePeriodSeconds": _GRACE_SECONDS,
@@ -86,18 +87,8 @@ def job(name: str, plan: Plan, settings: Settings, access: Access) -> dict[str, 
         ],
     }
     annotations = {f"clawjury/{file}": content for file, content in access.files().items()}
-    annotations["cluster-autoscaler.kubernetes.io/safe-to-evict"] = "false"
-    return {
-        "apiVersion": "batch/v1",
-        "kind": "Job",
-        "metadata": {"name": name, "namespace": settings.namespace, "labels": labels},
-        "spec": {
-            "backoffLimit": 0,
-            "activeDeadlineSeconds": int(settings.start_seconds + plan.seconds),
-            "ttlSecondsAfterFinished": 10,
-            "template": {"metadata": {"labels": labels, "annotations": annotations}, "spec": pod},
-        },
-    }
+    metadata = {"name": name, "labels": labels, "annotations": annotations}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
 
 def _sidecar(plan: Plan, settings: Settings, access: Access) -> dict[str, Any]:

@@ -1,12 +1,13 @@
 """The chart on a real cluster, with PostgreSQL and SeaweedFS."""
 
+import shutil
 import subprocess
 from pathlib import Path
 
 import grpc
 import pytest
 
-from clawjury import rpc
+from clawjury import demo, rpc
 from clawjury.containers import pods
 from clawjury.containers.fleet import UNENFORCED
 from clawjury.v1.porter_service_pb2 import StopRequest
@@ -35,22 +36,23 @@ def test_the_demo_earns_full_marks_is_pulled_and_verifies(server):
 
 @pytest.mark.parametrize("victim", ["orchestrator", "judge", "agent", "browser"])
 def test_a_deleted_pod_loses_no_finished_trial_and_leaves_nothing(server, victim):
-    task = "book-table" if victim == "browser" else "summarise-log"
-    run = ["run", "demo", "-i", task, "-a", "oracle", "-k", 3, "-n", 1, "-o", victim]
+    # Slow enough for the second trial to be caught under way.
+    if victim == "browser":
+        shutil.copytree(demo.SUITE / "book-table", "suite/task")
+        solution = Path("suite/task/solution/solve.py")
+        solution.write_text(f"import time; time.sleep(5)\n{solution.read_text()}")
+    else:
+        verifier = f"    import time; time.sleep({3 * (victim == 'judge')})\n{workspace_tasks.VERIFIER}"
+        workspace_tasks.write_task("suite/task", verifier, {"solution/solve.sh": "sleep 5; echo 42 > answer"})
+    run = ["run", "suite", "-a", "oracle", "-k", 2, "-n", 1, "-o", victim]
 
     with running_job(arguments=run) as job:
         next(line for line in job.command.stderr if "1.00" in line)
         namespace = TRIALS if victim in ("agent", "browser") else "clawjury"
         if namespace == TRIALS:
             # Those of the finished trial are gone, or going.
-            name = eventually(
-                lambda: kubectl(
-                    "get", "jobs", "-l", f"clawjury/role={victim}", "-o", "name", namespace=TRIALS
-                ).strip(),
-                120,
-            )
-            selector = f"clawjury/box={name.partition('/')[2]}"
-            eventually(lambda: kubectl("get", "pods", "-l", selector, "-o", "name", namespace=TRIALS))
+            (pod,) = eventually(lambda: running_pods(f"clawjury/role={victim}"), 120)
+            selector = f"clawjury/box={pod['metadata']['name']}"
         else:
             eventually(
                 lambda: running_pods(
@@ -62,10 +64,9 @@ def test_a_deleted_pod_loses_no_finished_trial_and_leaves_nothing(server, victim
         kubectl("delete", "pods", "-l", selector, "--grace-period=1", "--wait=false", namespace=namespace)
         status, report = job.finish(600)
 
-    assert (status, [trial["score"] for trial in report["trials"]]) == (0, [1, 1, 1]), job.errors
-    runs = sorted(path.name for path in Path(victim, "trials", task).iterdir())
-    print(runs)
-    assert "1-retry1" not in runs and len(runs) <= (3 if victim == "judge" else 4)
+    assert (status, [trial["score"] for trial in report["trials"]]) == (0, [1, 1]), job.errors
+    runs = sorted(path.name for path in Path(victim, "trials/task").iterdir())
+    assert runs == ["1", "2", *["2-retry1"] * (victim != "judge")]
     assert not list(Path(victim).glob("trials/*/*/verdicts/2"))
     assert sorted(path.name for path in Path(victim, "seals").iterdir()) == ["0.json", "1.json"]
     assert clawjury_json("verify", f"./{victim}")["verdicts"] == len(runs)
@@ -115,9 +116,9 @@ def test_the_services_may_only_start_and_watch_trials(release):
             [*asking, f"--as=system:serviceaccount:clawjury:clawjury-{account}"]
         ).returncode
 
-    assert may("orchestrator", "create", "jobs", TRIALS) and not may("interceptor", "create", "jobs", TRIALS)
+    assert may("orchestrator", "create", "pods", TRIALS) and not may("interceptor", "create", "pods", TRIALS)
     assert not any(
-        may("orchestrator", *asked, "clawjury") for asked in (("create", "jobs"), ("get", "secrets"))
+        may("orchestrator", *asked, "clawjury") for asked in (("create", "pods"), ("get", "secrets"))
     )
 
 
