@@ -1,4 +1,4 @@
-"""What a browser trial costs each part of a cluster: `tests/rig/run kubernetes .venv/bin/python -m bench.cluster`."""
+"""What a browser trial costs each part of a cluster. docs/sizing.md has the command."""
 
 import os
 import re
@@ -18,7 +18,8 @@ TRIALS, STEPS = 4, 40
 AGENT = """python - <<'END'
 import os, time
 from playwright.sync_api import sync_playwright
-page = sync_playwright().start().chromium.connect_over_cdp(os.environ["CLAWJURY_CDP_URL"]).contexts[0].pages[0]
+browser = sync_playwright().start().chromium.connect_over_cdp(os.environ["CLAWJURY_CDP_URL"])
+page = browser.contexts[0].pages[0]
 for step in range(int(os.environ["STEPS"])):
     page.goto(f"http://{('shop', 'wiki', 'bistro', 'jobs')[step % 4]}.demo.test/")
     page.screenshot()
