@@ -6,13 +6,16 @@ from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 
-from obstore.exceptions import BaseError
+from obstore.exceptions import BaseError, PermissionDeniedError, UnauthenticatedError
 from obstore.store import S3Store
 
 from clawjury.errors import InputError, Outage
 from clawjury.rpc import CHUNK_BYTES
 from clawjury_orchestrator.shelves import PAGE, Shelves, for_each
 from clawjury_orchestrator.statuses import NotFound
+
+# With the longest name that a job may hold, and a slash, this is the 1,024 bytes that S3 allows a key.
+_MAX_PREFIX_BYTES = 123
 
 
 class Bucket(Shelves):
@@ -34,6 +37,8 @@ class Bucket(Shelves):
             )
         except (BaseError, ValueError) as error:
             raise InputError(f"--store {url}: {_first_line(error)}") from error
+        if len((self._store.prefix or "").encode()) > _MAX_PREFIX_BYTES:
+            raise InputError(f"--store {url}: the prefix is longer than {_MAX_PREFIX_BYTES} bytes")
 
     async def names(self) -> list[str]:
         with self._as_errors():
@@ -63,6 +68,8 @@ class Bucket(Shelves):
             yield
         except ValueError as error:
             raise InputError(f"{self._url}: {_first_line(error)}") from error
+        except (PermissionDeniedError, UnauthenticatedError) as error:
+            raise Outage(f"{self._url} refuses these credentials: {_first_line(error)}") from error
         except (BaseError, FileNotFoundError) as error:
             if wanted and isinstance(error, FileNotFoundError):
                 raise NotFound(f"{wanted}: no such file") from None
