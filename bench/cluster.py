@@ -13,7 +13,7 @@ from tests.support.cli import clawjury_json, eventually
 from tests.support.kubernetes import installed, kubectl, leftovers
 from tests.support.running import running_job
 
-TRIALS, STEPS = 4, 40
+TRIALS, STEPS = 2, 40
 # A step opens a page and takes a screenshot, as an agent does for its model.
 AGENT = """python - <<'END'
 import os, time
@@ -79,7 +79,7 @@ def cost(name, steps):
     after["Evidence, kB"] = (
         sum(path.stat().st_size for path in Path(name).rglob("*") if path.is_file()) / 1000
     )
-    after["Seconds"] = sum(float(trial["duration"].removesuffix("s")) for trial in report["trials"])
+    after["Seconds"] = sum(trial["duration"] for trial in report["trials"])
     return {part: (after[part] - before[part]) / TRIALS for part in after}
 
 
