@@ -9,13 +9,14 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from datetime import datetime
 from functools import partial
 from itertools import chain
 from typing import Any, TypeVar
 
 import docker
-from docker.errors import APIError, DockerException, ImageNotFound
-from docker.types import DriverConfig, LogConfig, Mount
+from docker.errors import DockerException, ImageNotFound
+from docker.types import LogConfig, Mount
 from docker.utils.socket import STDOUT, SocketError, frames_iter
 
 from clawjury import rpc, scratch
@@ -65,8 +66,8 @@ class DockerEngine(Engine):
         name = f"clawjury-{plan.role}-{secrets.token_hex(8)}"
         sidecar, labels = f"{name}-{_SIDECAR}", {**plan.labels, BOX_LABEL: name}
         async with AsyncExitStack() as opened:
-            opened.push_async_callback(self._call, self._remove, [name, sidecar])
-            await self._call(self._create_sidecar, sidecar, plan, labels)
+            opened.push_async_callback(self._call, self._remove, name, [name, sidecar])
+            await self._call(self._create_sidecar, name, sidecar, plan, labels)
             attached = await self._call(self._attach, sidecar)
             opened.callback(_hang_up, attached)
             await self._call(self._api.start, sidecar)
@@ -88,27 +89,20 @@ class DockerEngine(Engine):
             await self._call(self._api.start, name)
             yield Started(channel, image_id, partial(self._call, self._ran_out_of_memory, name))
 
-    def _create_sidecar(self, name: str, plan: Plan, labels: dict[str, str]) -> None:
+    def _create_sidecar(self, name: str, sidecar: str, plan: Plan, labels: dict[str, str]) -> None:
         options = {
             "type": "tmpfs",
             "device": "tmpfs",
             "o": f"size={self._settings.files_mb}m,uid={USER},gid={USER},mode=755",
         }
-        # Without a name, a volume is made and removed with this container.
-        mounts = [
-            Mount(
-                f"{VOLUMES}/{volume}",
-                None,
-                no_copy=True,
-                labels=labels,
-                driver_config=DriverConfig("local", options),
-            )
-            for volume in plan.volumes
-        ]
+        # Made beforehand, since Podman takes no options for a volume that comes with a container.
+        for volume in plan.volumes:
+            self._api.create_volume(f"{name}-{volume}", "local", options, labels)
+        mounts = [Mount(f"{VOLUMES}/{volume}", f"{name}-{volume}", no_copy=True) for volume in plan.volumes]
         network = "bridge" if plan.role == BROWSER else "none"
         self._api.create_container(
             self._settings.image("service"),
-            name=name,
+            name=sidecar,
             entrypoint=[
                 *plan.sidecar_command,
                 "--stdio",
@@ -126,12 +120,8 @@ class DockerEngine(Engine):
         )
 
     def _create(self, name: str, sidecar: str, plan: Plan, labels: dict[str, str]) -> str:
-        volumes = {
-            mount["Destination"]: mount.get("Name")
-            for mount in self._api.inspect_container(sidecar)["Mounts"]
-        }
         mounts = [
-            Mount(mount.place, volumes[f"{VOLUMES}/{mount.volume}"], read_only=mount.read_only, no_copy=True)
+            Mount(mount.place, f"{name}-{mount.volume}", read_only=mount.read_only, no_copy=True)
             for mount in plan.all_mounts
         ]
         # A browser's sidecar has the web, so the browser gets an empty network of its own.
@@ -202,11 +192,14 @@ class DockerEngine(Engine):
             return bool(self._api.inspect_container(name)["State"]["OOMKilled"])
         return False
 
-    def _remove(self, names: list[str]) -> None:
-        """The sidecar comes last, since the volumes go with it. What stays is swept up later."""
-        for name in names:
+    def _remove(self, box: str, containers: list[str]) -> None:
+        """What stays is swept up later."""
+        for container in containers:
             with suppress(DockerException, OSError):
-                self._api.remove_container(name, v=True, force=True)
+                self._api.remove_container(container, v=True, force=True)
+        with suppress(DockerException, OSError):
+            for volume in self._api.volumes({"label": f"{BOX_LABEL}={box}"})["Volumes"] or []:
+                self._api.remove_volume(volume["Name"])
 
     def _sweep(self) -> None:
         """A sidecar ends with its caller, so a box whose sidecar does not run belongs to nobody."""
@@ -214,17 +207,17 @@ class DockerEngine(Engine):
         for container in self._api.containers(all=True, filters={"label": BOX_LABEL}):
             boxes[container["Labels"][BOX_LABEL]].append(container)
         too_old = time.time() - self._settings.start_seconds
-        for containers in boxes.values():
+        for box, containers in boxes.items():
             containers.sort(key=lambda container: container["Labels"][ROLE_LABEL] == _SIDECAR)
             last = containers[-1]
             is_alive = last["State"] in ("running", "paused") or (
                 last["State"] == "created" and last["Created"] > too_old
             )
             if last["Labels"][ROLE_LABEL] != _SIDECAR or not is_alive:
-                self._remove([container["Id"] for container in containers])
+                self._remove(box, [container["Id"] for container in containers])
         for volume in self._api.volumes({"label": BOX_LABEL, "dangling": True})["Volumes"] or []:
-            with suppress(APIError):
-                self._api.remove_volume(volume["Name"])
+            if datetime.fromisoformat(volume["CreatedAt"]).timestamp() < too_old:
+                self._remove(volume["Labels"][BOX_LABEL], [])
 
     async def sweep(self) -> None:
         await self._call(self._sweep)
