@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from clawjury.errors import InputError
+from clawjury.errors import InputError, LimitExceeded
 from clawjury.sandbox import Sandbox, View
-from clawjury.sandbox.limits import Allowance, LimitExceeded
+from clawjury.sandbox.limits import Allowance
 from clawjury.sandbox.output import read_ends
 from tests.support.cli import clawjury_json
 from tests.support.workspace_tasks import write_task

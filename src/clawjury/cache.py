@@ -35,7 +35,11 @@ def build_python(
 
 def run_installer(failure: str, command: Sequence[str | Path], *first: Path) -> str:
     """`failure` begins the message of an error. `first` goes before the PATH."""
-    environment = {**os.environ, "PATH": os.pathsep.join([*map(str, first), *os.get_exec_path()])}
+    # A package's install script may run, and a server has its token and its store's keys in these.
+    environment = {
+        name: value for name, value in os.environ.items() if not name.startswith(("CLAWJURY_", "AWS_"))
+    }
+    environment["PATH"] = os.pathsep.join([*map(str, first), *os.get_exec_path()])
     try:
         done = subprocess.run(
             command, env=environment, cwd="/", stdin=subprocess.DEVNULL, capture_output=True, errors="replace"

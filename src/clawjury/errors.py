@@ -5,6 +5,7 @@ ClawjuryError
 ├── MachineError    this machine lacks something, or a service or sandbox did not start
 │   ├── Outage      a server, its database or its store does not answer for now
 │   └── BoxLost     a container did not start, or was taken away
+├── LimitExceeded   a sandbox was killed for using more than its allowance
 ├── ModelError      a model that clawjury itself asks gave no usable answer
 └── EvidenceError   a seal or a receipt does not hold
 """
@@ -28,6 +29,10 @@ class Outage(MachineError):
 
 class BoxLost(MachineError):
     """A container did not start, or was taken away."""
+
+
+class LimitExceeded(ClawjuryError):
+    """A sandbox was killed for using more than its allowance."""
 
 
 class ModelError(ClawjuryError):

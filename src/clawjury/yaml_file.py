@@ -18,6 +18,8 @@ def read(path: Path) -> object:
         return yaml.safe_load(data)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
+    except (LookupError, AttributeError):
+        raise InputError(f"{path} is not valid YAML: a value does not fit its tag") from None
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         place = f", at line {mark.line + 1}, column {mark.column + 1}" if mark else " in UTF-8"

@@ -11,8 +11,8 @@ from clawjury import traces
 from clawjury.masking import Masker
 from clawjury.models import CHAT, MESSAGES, RESPONSES, ModelSettings, Prices
 from clawjury.models.settings import PATHS
-from clawjury_orchestrator.gateway import ModelGateway
 from clawjury_orchestrator.gateway.budget import Budget
+from clawjury_orchestrator.gateway.server import ModelGateway
 
 APIS = (CHAT, RESPONSES, MESSAGES)
 KEY = "sk-real-0123456789abcdef"

@@ -16,7 +16,6 @@ from clawjury.v1.job_service_pb2 import RunJobRequest, WatchJobResponse
 from clawjury.v1.trial_pb2 import TrialId, Verdict
 from clawjury_orchestrator import meters, model_access, sealing
 from clawjury_orchestrator.backends import Backend
-from clawjury_orchestrator.gateway import ModelGateway
 from clawjury_orchestrator.harnesses import Harnesses
 from clawjury_orchestrator.judge import JudgeClient
 from clawjury_orchestrator.lease import Lease
@@ -66,6 +65,8 @@ class JobRun:
         )
         folder = await opened.enter_async_context(backend.trial_scratch())
         if job_spec.HasField("model"):
+            from clawjury_orchestrator.gateway.server import ModelGateway
+
             settings = wire.settings_of(job_spec.model, request.model_keys)
             gateway = ModelGateway(settings, self._queue.budget, job_spec.trial_budget_usd or None)
             self._context.model = await opened.enter_async_context(model_access.serving(gateway, folder))

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from aiohttp import web
-
 from clawjury.v1.agent_service_pb2 import Assignment
 from clawjury.v1.trial_pb2 import Cause, Usage
 from clawjury_orchestrator.endings import Ending
-from clawjury_orchestrator.gateway import ModelGateway, Reason, Stop, TrialCalls
+from clawjury_orchestrator.gateway import Reason, Stop, TrialCalls
 
 if TYPE_CHECKING:
+    from clawjury_orchestrator.gateway.server import ModelGateway
     from clawjury_orchestrator.trial_context import Trial
 
 PORT = 9223
@@ -27,7 +26,7 @@ _CAUSES = {
 
 @dataclass(frozen=True)
 class ModelAccess:
-    gateway: ModelGateway
+    gateway: "ModelGateway"
     socket: str
 
     @asynccontextmanager
@@ -51,7 +50,9 @@ class ModelAccess:
 
 
 @asynccontextmanager
-async def serving(gateway: ModelGateway, folder: Path) -> AsyncIterator[ModelAccess]:
+async def serving(gateway: "ModelGateway", folder: Path) -> AsyncIterator[ModelAccess]:
+    from aiohttp import web
+
     async with gateway:
         runner = web.ServerRunner(web.Server(gateway.handle, access_log=None), shutdown_timeout=0.1)
         await runner.setup()

@@ -8,11 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from clawjury import protojson, traces
-from clawjury.errors import MachineError
+from clawjury.errors import LimitExceeded, MachineError
 from clawjury.network import Host
 from clawjury.runtimes import Launch, Setting
 from clawjury.sandbox import WORKSPACE, WORKSPACE_VARIABLES
-from clawjury.sandbox.limits import LimitExceeded
 from clawjury.v1.agent_service_pb2 import Assignment
 from clawjury.v1.trial_pb2 import Cause
 from clawjury_orchestrator import agents, egress

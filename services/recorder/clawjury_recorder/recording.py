@@ -9,8 +9,7 @@ from functools import partial
 
 from clawjury import telemetry
 from clawjury.accounts import storage_state
-from clawjury.errors import MachineError
-from clawjury.sandbox.limits import LimitExceeded
+from clawjury.errors import LimitExceeded, MachineError
 from clawjury.v1 import recorder_service_pb2 as pb
 from clawjury.v1.trial_pb2 import Cause, Check
 from clawjury_recorder import browser, hosted, initiators, logins

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
 from clawjury.errors import InputError
 
@@ -16,7 +16,7 @@ class Cookie(BaseModel):
     value: str
     domain: str = Field(min_length=1)
     path: str = "/"
-    expires: float = -1
+    expires: FiniteFloat = -1
     httpOnly: bool = False
     secure: bool = False
     sameSite: Literal["Strict", "Lax", "None"] = "Lax"

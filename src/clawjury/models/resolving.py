@@ -101,10 +101,7 @@ def resolve_among(name: str, entries: dict[str, Any], source: Path | str | None)
 
 
 def read_entries(path: Path) -> dict[str, Any]:
-    try:
-        entries = yaml_file.read(path)
-    except (LookupError, AttributeError):
-        raise InputError(f"{path} is not valid YAML: a value does not fit its tag") from None
+    entries = yaml_file.read(path)
     if not isinstance(entries, dict):
         raise InputError(f"{path} must map each model's name to its settings")
     return {str(name): entry for name, entry in entries.items()}

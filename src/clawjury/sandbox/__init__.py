@@ -14,13 +14,13 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from clawjury.errors import MachineError
+from clawjury.errors import LimitExceeded, MachineError
 from clawjury.places import TASK, WORKSPACE
 from clawjury.processes import exit_status, readable
-from clawjury.sandbox.limits import Allowance, LimitExceeded
+from clawjury.sandbox.limits import Allowance
 from clawjury.sandbox.output import stream_of
 from clawjury.sandbox.view import INTERPRETER, View
-from clawjury.sandbox.watch import Watch
+from clawjury.sandbox.watch import LOOK_SECONDS, Watch
 
 __all__ = ["HOME", "RESERVED", "TASK", "WORKSPACE", "WORKSPACE_VARIABLES", "Confined", "Sandbox", "View"]
 
@@ -138,7 +138,9 @@ class Sandbox:
         Path(f"/proc/{command}/oom_score_adj").write_bytes(b"1000")
         in_memory = {"/dev", HOME, "/tmp", *self.view.covers} - self.writable.keys()
         root = os.open(f"/proc/{init}/root", os.O_PATH)
-        return Watch(os.pidfd_open(init), root, allowance, in_memory, self.writable.values())
+        # A page cannot fork, and a look at all of Chromium's processes is dear.
+        look_seconds = 1 if self.pipe else LOOK_SECONDS
+        return Watch(os.pidfd_open(init), root, allowance, in_memory, self.writable.values(), look_seconds)
 
     def _spawn(self, control: socket.socket, info: socket.socket) -> subprocess.Popen[bytes]:
         bwrap = shutil.which("bwrap")

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, fields
 from typing import Self
 
-from clawjury.errors import ClawjuryError, InputError
+from clawjury.errors import InputError
 
 _PREFIX = "CLAWJURY_SANDBOX_"
 _NAMES = {"memory": "memory_mb", "disk": "disk_mb", "output": "output_mb"}
@@ -35,7 +35,3 @@ class Allowance:
     def describe(self, exceeded: str) -> str:
         name = _NAMES.get(exceeded, exceeded)
         return f"passed its limit of {exceeded} ({_PREFIX}{name.upper()}={getattr(self, name)})"
-
-
-class LimitExceeded(ClawjuryError):
-    """A sandbox was killed for using more than its allowance."""

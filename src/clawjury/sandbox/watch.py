@@ -18,7 +18,7 @@ from pathlib import Path
 from clawjury.sandbox import usage
 from clawjury.sandbox.limits import Allowance
 
-_LOOK_SECONDS = 0.1
+LOOK_SECONDS = 0.1
 # Going through every open file takes many times as long as the rest of a look.
 _LOOKS_BETWEEN_OPEN_FILES = 10
 _LOOKS_BETWEEN_COUNTS, _FILES_PER_LOOK = 100, 200
@@ -32,7 +32,13 @@ class Watch:
     exceeded = ""
 
     def __init__(
-        self, init: int, root: int, allowance: Allowance, in_memory: Iterable[str], folders: Iterable[Path]
+        self,
+        init: int,
+        root: int,
+        allowance: Allowance,
+        in_memory: Iterable[str],
+        folders: Iterable[Path],
+        look_seconds: float = LOOK_SECONDS,
     ) -> None:
         self._init, self._root, self._allowance = init, root, allowance
         self._in_memory, self._folders = list(in_memory), sorted(set(folders))
@@ -44,7 +50,8 @@ class Watch:
         self._at_most = usage.Space(0, 0)
         self._looks = self._nameless_in_memory = self._output_bytes = 0
         self._next_count = _LOOKS_BETWEEN_COUNTS
-        _start_threads(os.getpid())
+        self.look_seconds = look_seconds
+        _start_threads(os.getpid(), look_seconds)
         _watched.add(self)
 
     def end(self) -> None:
@@ -111,26 +118,28 @@ def _memory_device() -> int:
 
 
 @cache
-def _start_threads(process: int) -> None:
+def _start_threads(process: int, seconds: float) -> None:
     """Once in each process, since a fork inherits none."""
-    threading.Thread(target=_keep_looking, args=[Watch.look_at_files], daemon=True).start()
-    (urgent := threading.Thread(target=_keep_looking, args=[Watch.look_at_processes], daemon=True)).start()
+    threading.Thread(target=_keep_looking, args=[Watch.look_at_files, seconds], daemon=True).start()
+    (
+        urgent := threading.Thread(target=_keep_looking, args=[Watch.look_at_processes, seconds], daemon=True)
+    ).start()
     assert urgent.native_id
     # Only root may, and root needs it most: no limit of the kernel's keeps its forks from starving us.
     with suppress(PermissionError):
         os.setpriority(os.PRIO_PROCESS, urgent.native_id, -20)
 
 
-def _keep_looking(look: Callable[[Watch], str]) -> None:
+def _keep_looking(look: Callable[[Watch], str], seconds: float) -> None:
     while True:
-        time.sleep(_LOOK_SECONDS)
-        _look_at_all(look)
+        time.sleep(seconds)
+        _look_at_all(look, seconds)
 
 
-def _look_at_all(look: Callable[[Watch], str]) -> None:
+def _look_at_all(look: Callable[[Watch], str], seconds: float) -> None:
     for watch in _watched.copy():
         try:
-            if not watch.exceeded and (exceeded := look(watch)):
+            if watch.look_seconds == seconds and not watch.exceeded and (exceeded := look(watch)):
                 watch.kill(exceeded)
         except OSError as error:
             if watch in _watched:
