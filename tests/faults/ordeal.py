@@ -102,6 +102,8 @@ def _served(job):
             job.server, job.folder = server, server.store / "job"
             job.variables |= server.environment(server.replica, "granted")
             yield
+            # `run` leaves a copy, and `resume` does not.
+            server.clawjury(server.replica, "pull", "job", "-o", job.output, name="granted", status=None)
             for process in reversed(server.processes):
                 process.terminate()
                 process.wait(60)

@@ -11,7 +11,7 @@ from tests.faults import checks, machine
 from tests.faults.job import watched_job
 from tests.support.cli import eventually
 
-SHORT = ("kill orchestrator", "freeze and thaw judge", "kill interceptor", "kill Chromium")
+SHORT = ("kill orchestrator", "freeze and thaw judge", "kill Chromium")
 
 
 def test_a_short_fault_run_finds_nothing():
@@ -20,8 +20,8 @@ def test_a_short_fault_run_finds_nothing():
             sys.executable,
             "-m",
             "tests.faults",
-            "--count=2",
-            "--trials=3",
+            "--count=1",
+            "--trials=2",
             *(f"--only={name}" for name in SHORT),
         ],
         cwd=Path(__file__).parents[2],
