@@ -81,7 +81,7 @@ def _happens(job, condition, seconds):
 
 
 def _resume_twice(job, dice):
-    if not job.is_planned:
+    if not _happens(job, lambda: job.is_planned, 120):
         return False
     job.command.terminate()
     job.command.wait(120)
