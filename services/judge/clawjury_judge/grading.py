@@ -20,7 +20,8 @@ async def grade(case: Case) -> Verdict:
         try:
             finding: Finding = await import_module(f"clawjury_judge.{kind}").grade(case)
         except (MachineError, OSError) as error:
-            finding = Finding(Cause.CAUSE_PLATFORM_FAILED, str(error))
+            # The run is sound, so it is to be graded again and not paid for again.
+            finding = Finding(Cause.CAUSE_JUDGE_FAILED, str(error))
     else:
         finding = Finding(Cause.CAUSE_NOT_APPLICABLE, f"this judge cannot grade a task of the kind {kind}")
     await trace_evidence.add_audit(case, finding)

@@ -1,0 +1,35 @@
+"""What the fault run has found, each with the fault placed where it did harm."""
+
+from tests.support.running import running_job
+from tests.support.workspace_tasks import VERIFIER, write_task
+
+SOLVE = "echo 42 > answer"
+# The test sees this verifier at work by its child, and lets it go on by ending that.
+WAITING_VERIFIER = (
+    VERIFIER
+    + """
+    def test_wait(workspace):
+        if (workspace / "answer").exists() and not (workspace / "waited").exists():
+            (workspace / "waited").touch()
+            __import__("subprocess").run(["sleep", "601"])
+"""
+)
+
+
+def workspace_job(agent, *options):
+    return running_job(arguments=["run", "suite", "-o", "job", "--agent-cmd", agent, *options])
+
+
+def outcome(report):
+    (trial,) = report["trials"]
+    return trial["stop_reason"], trial["score"], trial["retry"]
+
+
+def test_a_trial_is_not_run_again_because_its_grading_failed():
+    write_task("suite/sum", WAITING_VERIFIER)
+    with workspace_job(SOLVE) as job:
+        job.find("sleep 601").parent().parent().kill()
+        assert outcome(job.finish()[1]) == ("judge_failed", None, 0)
+    with running_job(arguments=["resume", "job"]) as job:
+        job.find("sleep 601").kill()
+        assert outcome(job.finish()[1]) == ("agent_exited", 1, 0)
