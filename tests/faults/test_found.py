@@ -33,3 +33,10 @@ def test_a_trial_is_not_run_again_because_its_grading_failed():
     with running_job(arguments=["resume", "job"]) as job:
         job.find("sleep 601").kill()
         assert outcome(job.finish()[1]) == ("agent_exited", 1, 0)
+
+
+def test_a_verifier_that_is_killed_from_outside_is_run_again():
+    write_task("suite/sum", WAITING_VERIFIER)
+    with workspace_job(SOLVE) as job:
+        job.find("sleep 601").parent().kill()
+        assert outcome(job.finish()[1]) == ("agent_exited", 1, 0)

@@ -2,15 +2,16 @@
 
 import asyncio
 import io
+import signal
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, TypeVar
+from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 from clawjury import archive
 from clawjury.errors import EvidenceError
 from clawjury.receipts import ReceiptKeys
-from clawjury.runner import Runner
+from clawjury.runner import Jail, Outcome, Runner
 from clawjury.v1.task_pb2 import Task
 from clawjury.v1.trial_pb2 import Cause, Check, Manifest
 
@@ -48,6 +49,16 @@ class Case:
     async def evidence(self, name: str) -> bytes | None:
         """A file below the trial's `data/`, if the trial left it."""
         return await self.fetch(digest) if (digest := self.digest(name)) else None
+
+    async def run(self, script: Path, request: Any, jail: Jail) -> Outcome:
+        """Once more if it is killed within its limits, as by a kernel that is short of memory.
+
+        Only once, since the agent's code may be what kills it, and must not escape its zero.
+        """
+        outcome = await self.runner.python(script, request, jail)
+        if outcome.status == -signal.SIGKILL and not outcome.exceeded:
+            return await self.runner.python(script, request, jail)
+        return outcome
 
     async def unpack(self, digest: str, folder: Path) -> None:
         """Unpack one of the task's archives."""

@@ -112,7 +112,7 @@ async def _verify(case: Case, task: Path, workspace: Path, unwanted: list[str]) 
         preload=_HEAVY_MODULES if is_heavy else (),
         limits=LIMITS,
     )
-    outcome = await case.runner.python(_SCRIPT, {"planted": unwanted}, jail)
+    outcome = await case.run(_SCRIPT, {"planted": unwanted}, jail)
     said = outcome.output.split("\n")
     caveats = [caveat for word, caveat in _CAVEATS.items() if word in said]
     if outcome.answer is None:

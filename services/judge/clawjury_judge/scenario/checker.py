@@ -108,7 +108,7 @@ async def run(case: Case, checker: str, trace: Trace, workspace: Path) -> Answer
             variables=_VARIABLES | {"PYTEST_ADDOPTS": options},
             limits=LIMITS,
         )
-        outcome = await case.runner.python(_INSIDE / "run_checker.py", request, jail)
+        outcome = await case.run(_INSIDE / "run_checker.py", request, jail)
     try:
         return Answer.model_validate(outcome.answer)
     except ValidationError:
