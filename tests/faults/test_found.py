@@ -1,5 +1,11 @@
 """What the fault run has found, each with the fault placed where it did harm."""
 
+import json
+import subprocess
+
+import pytest
+
+from tests.support.cli import COMMAND
 from tests.support.running import running_job
 from tests.support.workspace_tasks import VERIFIER, write_task
 
@@ -40,3 +46,21 @@ def test_a_verifier_that_is_killed_from_outside_is_run_again():
     with workspace_job(SOLVE) as job:
         job.find("sleep 601").parent().kill()
         assert outcome(job.finish()[1]) == ("agent_exited", 1, 0)
+
+
+@pytest.mark.parametrize(("writer", "cause"), [("agent", "platform_failed"), ("verifier", "judge_failed")])
+def test_a_disk_that_is_full_for_a_while_lowers_no_score(writer, cause):
+    fill = "cat /dev/zero > ballast; echo 42 > answer2; sleep 2; rm ballast"
+    verifier = f"""
+    def test_write(workspace):
+        __import__("subprocess").run({fill!r}, shell=True, cwd=workspace)
+        assert (workspace / "answer2").read_text()
+    """
+    write_task("suite/sum", VERIFIER + verifier * (writer == "verifier"))
+    agent = f"{fill}; mv answer2 answer" if writer == "agent" else SOLVE
+    small_disk = ["bwrap", "--dev-bind", "/", "/", "--size", str(8 << 20), "--tmpfs", "/mnt"]
+    run = [*COMMAND, "run", "suite", "-o", "job", "--agent-cmd", agent, "--json"]
+
+    done = subprocess.run([*small_disk, "--setenv", "TMPDIR", "/mnt", *run], stdout=subprocess.PIPE)
+
+    assert outcome(json.loads(done.stdout)) == (cause, None, 0)

@@ -5,8 +5,8 @@ import logging
 import time
 from datetime import timedelta
 
-from clawjury import archive, telemetry
-from clawjury.errors import ClawjuryError, InputError
+from clawjury import archive, disk, telemetry
+from clawjury.errors import ClawjuryError, InputError, MachineError
 from clawjury.spec import ORACLE
 from clawjury.suites.suite import is_unguarded, kind_of
 from clawjury.v1.trial_pb2 import Cause, Manifest, TrialId
@@ -62,7 +62,13 @@ async def _run(trial: Trial) -> None:
     except InputError as error:
         trial.stop(Cause.CAUSE_TASK_BROKEN, str(error))
         return
-    await _RUNNERS[kind_of(trial.task)](trial)
+    try:
+        with disk.needing_room(trial.scratch):
+            await _RUNNERS[kind_of(trial.task)](trial)
+    except MachineError:
+        # The receipt is stored, and nothing that failed beside it can have lowered the score.
+        if trial.manifest.stop_reason != Cause.CAUSE_EVAL_MATCHED:
+            raise
     await asyncio.to_thread(trial.keep_workspace, archive.FINAL_WORKSPACE)
 
 

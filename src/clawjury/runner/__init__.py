@@ -25,7 +25,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from clawjury import demo, keys, scratch
+from clawjury import demo, disk, keys, scratch
 from clawjury.errors import MachineError
 from clawjury.processes import readable
 from clawjury.runner import confine, environments
@@ -148,7 +148,7 @@ class Runner:
             for folders in (jail.writable, jail.read_only)
             for place, folder in folders.items()
         ]
-        with ExitStack() as opened:
+        with disk.needing_room(self._folder), ExitStack() as opened:
             order, answer = (opened.enter_context(open(os.memfd_create("call"), "w+b")) for _ in range(2))
             order.write(json.dumps({**jail.order(request), "mounts": sorted(mounts)}).encode())
             order.seek(0)
