@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import time
 
 import pytest
 
@@ -64,3 +65,14 @@ def test_a_disk_that_is_full_for_a_while_lowers_no_score(writer, cause):
     done = subprocess.run([*small_disk, "--setenv", "TMPDIR", "/mnt", *run], stdout=subprocess.PIPE)
 
     assert outcome(json.loads(done.stdout)) == (cause, None, 0)
+
+
+def test_the_time_limit_stands_still_with_the_orchestrator():
+    write_task("suite/sum")
+    with workspace_job(f"sleep $((600 + 2)); sleep 1; {SOLVE}", "--time-limit", 8) as job:
+        waiting, orchestrator = job.find("sleep 602"), job.find("clawjury_orchestrator")
+        orchestrator.suspend()
+        time.sleep(8)  # The fault itself, which would hold up an agent's call to its model.
+        waiting.kill()
+        orchestrator.resume()
+        assert outcome(job.finish()[1]) == ("agent_exited", 1, 0)

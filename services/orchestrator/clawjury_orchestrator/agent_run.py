@@ -100,8 +100,9 @@ async def _take_turn(
                 )
         # Time spent waiting for a provider or a budget is not the agent's.
         while (more := limit + (calls.held_seconds if calls else 0) - granted) > 0.001:
-            await asyncio.sleep(more)
-            granted += more
+            # Nor is time in which this process stood still, and its gateways with it. Hence the steps.
+            await asyncio.sleep(step := min(more, 1))
+            granted += step
         return Ending(Cause.CAUSE_TIME_LIMIT_EXCEEDED, f"the limit is {limit:g} s")
 
     if trial.lease:
