@@ -6,7 +6,8 @@ import time
 
 import pytest
 
-from tests.support.cli import COMMAND
+from tests.support import tasks
+from tests.support.cli import COMMAND, eventually
 from tests.support.running import running_job
 from tests.support.workspace_tasks import VERIFIER, write_task
 
@@ -76,3 +77,11 @@ def test_the_time_limit_stands_still_with_the_orchestrator():
         waiting.kill()
         orchestrator.resume()
         assert outcome(job.finish()[1]) == ("agent_exited", 1, 0)
+
+
+def test_a_browser_that_hangs_to_the_end_is_no_zero(site):
+    tasks.write_task("task", f"visit({site.url('/blank')!r}); wait_to_be_stopped()")
+    with running_job(*site.options, "--retries", 0, "--idle-limit", 10) as job:
+        eventually(lambda: site.requests)
+        job.find("--remote-debugging-pipe").suspend()
+        assert outcome(job.finish()[1]) == ("browser_failed", None, 0)

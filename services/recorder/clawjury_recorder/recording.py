@@ -34,6 +34,7 @@ START_SECONDS = 60
 QUIET_SECONDS = 2
 SETTLE_SECONDS = 10
 _DYING_SECONDS = 3
+_HUNG_SECONDS = 20
 _GET_CAVEAT = "The rule guards a GET, so the browser used neither HTTP/2 nor service workers for its pages."
 
 
@@ -112,6 +113,7 @@ class Recording:
                 if (await told_to_stop()).settle and gateway.had_client:
                     await self._settle()
                 self._proxy.close()
+                await self._check_pulse(access)
                 await self._guard.finish()
                 await self._screen.catch_up()
                 await self._name_initiator()
@@ -153,6 +155,17 @@ class Recording:
         return Access(
             pipe, scope, not listeners, self._screen.follow, self._initiators.on_agent_command, self.courier
         )
+
+    async def _check_pulse(self, access: Access) -> None:
+        """A browser that hangs makes its agent look idle or slow. No page can hold up this call."""
+        if self._halted.is_set() or self._inquest:
+            return
+        try:
+            await asyncio.wait_for(access.pipe.call("Browser.getVersion"), _HUNG_SECONDS)
+        except TimeoutError:
+            self._halt(Cause.CAUSE_BROWSER_FAILED, f"Chromium gave no answer in {_HUNG_SECONDS} s")
+        except CdpError:
+            pass  # It has died, and the inquest says why.
 
     async def _name_initiator(self) -> None:
         if self._guard.matched is not None:
