@@ -159,6 +159,8 @@ async def test_a_lasting_outage_is_the_providers_fault_and_ends_the_trial(model)
     [
         (Failure(402), Reason.PROVIDER_REFUSED, True),
         (Failure(429, code="insufficient_quota"), Reason.PROVIDER_REFUSED, True),
+        (Failure(429, code="project_spend_limit_exceeded"), Reason.PROVIDER_REFUSED, True),
+        (Failure(429, code="credit_balance_exhausted"), Reason.PROVIDER_REFUSED, True),
         (Failure(400, "Your credit balance is too low."), Reason.PROVIDER_REFUSED, True),
         (Failure(404), Reason.PROVIDER_REFUSED, False),
         (Failure(307, headers={"location": "/v1/responses"}), Reason.PROVIDER_REFUSED, False),

@@ -8,8 +8,8 @@ _OVERFLOW = re.compile(r"context.(?:length|window|size|limit)|(?:prompt|input) i
 _FLAGGED = re.compile(r"moderation|flagged|content.(?:policy|filter)", re.I)
 # Anthropic says these with a 400, and OpenAI with a 429.
 _NO_CREDIT = re.compile(
-    r"insufficient.(?:quota|balance|credit|funds)|credit balance|billing_(?:error|hard_limit|not_active)"
-    r"|API usage limits|API.key.(?:not valid|invalid|expired)",
+    r"insufficient.(?:quota|balance|credit|funds)|credit.balance|billing_(?:error|hard_limit|not_active)"
+    r"|(?:spend|usage)_limit_(?:exceeded|reached)|API usage limits|API.key.(?:not valid|invalid|expired)",
     re.I,
 )
 _NO_MODEL = re.compile(r"model.not.(?:found|exist)|not a valid model|(?:invalid|unknown).model", re.I)
