@@ -2,9 +2,11 @@
 
 import asyncio
 import os
+import signal
 import subprocess
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 
 from clawjury.errors import MachineError
 
@@ -53,6 +55,13 @@ class Child:
         """By the end of its output, since macOS has no descriptor for a process."""
         while await self._read():
             pass
+        self.kill()
+
+    def kill(self) -> None:
+        """With its group: a sandbox that is just starting does not yet die with its parent."""
+        if self.process.returncode is None:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
 
     async def stop(self) -> None:
@@ -61,8 +70,7 @@ class Child:
         try:
             await asyncio.wait_for(self.ended(), STOP_SECONDS)
         except TimeoutError:
-            self.process.kill()
-            self.process.wait()
+            self.kill()
 
     async def _read(self) -> bytes:
         assert self.process.stdout

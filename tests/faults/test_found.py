@@ -1,14 +1,20 @@
 """What the fault run has found, each with the fault placed where it did harm."""
 
+import asyncio
 import json
+import socket
 import subprocess
 import time
+from pathlib import Path
 
+import psutil
 import pytest
 
+from clawjury.processes import Child
+from clawjury.sandbox import Sandbox
 from tests.support import tasks
 from tests.support.cli import COMMAND, eventually
-from tests.support.running import running_job
+from tests.support.running import is_alive, running_job
 from tests.support.workspace_tasks import VERIFIER, write_task
 
 SOLVE = "echo 42 > answer"
@@ -85,3 +91,28 @@ def test_a_browser_that_hangs_to_the_end_is_no_zero(site):
         eventually(lambda: site.requests)
         job.find("--remote-debugging-pipe").suspend()
         assert outcome(job.finish()[1]) == ("browser_failed", None, 0)
+
+
+async def test_a_sandbox_that_is_cancelled_as_it_starts_leaves_no_process():
+    for step in range(100):
+        ours, theirs = socket.socketpair()
+        with ours:
+            with theirs:
+                starting = asyncio.create_task(Sandbox(["true"], pipe=theirs).start())
+                await asyncio.sleep(0)
+                time.sleep(step / 10_000)  # The fault's moment. Bubblewrap's gap is a few milliseconds in.
+                starting.cancel()
+                await asyncio.wait([starting])
+            # Every process of the sandbox holds the other end.
+            ours.settimeout(20)
+            assert ours.recv(1) == b""
+
+
+async def test_what_a_dead_service_leaves_is_ended():
+    Path("clawjury_dying.py").write_text(
+        "import subprocess as s; open('left', 'w').write(str(s.Popen(['sleep', '60'], stdout=s.DEVNULL).pid))"
+    )
+    child = Child("dying", environment={"PYTHONPATH": "."})
+    left = psutil.Process(int(eventually(lambda: Path("left").exists() and Path("left").read_text())))
+    await child.ended()
+    eventually(lambda: not is_alive(left), 20)

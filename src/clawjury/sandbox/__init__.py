@@ -113,6 +113,10 @@ class Sandbox:
                 watch = self._limit(init_id, numbers[socket.SCM_CREDENTIALS][0])
                 control.send(b"\n")
             except BaseException:
+                # Killed this early, bubblewrap would leave its child waiting for it. This way both end.
+                control.close()
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(5)
                 process.kill()
                 process.wait()
                 raise
