@@ -4,12 +4,13 @@ import asyncio
 import io
 import signal
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 from clawjury import archive
-from clawjury.errors import EvidenceError
+from clawjury.errors import BoxLost, EvidenceError
 from clawjury.receipts import ReceiptKeys
 from clawjury.runner import Jail, Outcome, Runner
 from clawjury.v1.task_pb2 import Task
@@ -51,14 +52,15 @@ class Case:
         return await self.fetch(digest) if (digest := self.digest(name)) else None
 
     async def run(self, script: Path, request: Any, jail: Jail) -> Outcome:
-        """Once more if it is killed within its limits, as by a kernel that is short of memory.
+        """Once more if it is killed within its limits, as by a kernel short of memory or an eviction.
 
         Only once, since the agent's code may be what kills it, and must not escape its zero.
         """
-        outcome = await self.runner.python(script, request, jail)
-        if outcome.status == -signal.SIGKILL and not outcome.exceeded:
-            return await self.runner.python(script, request, jail)
-        return outcome
+        with suppress(BoxLost):
+            outcome = await self.runner.python(script, request, jail)
+            if outcome.status != -signal.SIGKILL or outcome.exceeded:
+                return outcome
+        return await self.runner.python(script, request, jail)
 
     async def unpack(self, digest: str, folder: Path) -> None:
         """Unpack one of the task's archives."""

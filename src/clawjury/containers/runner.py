@@ -97,7 +97,9 @@ async def _call(box: Box, socket: Path, request: Any, jail: Jail) -> Outcome:
     if not began.is_set():
         raise MachineError(f"the runner did not start: {output[-500:].strip()}")
     await asyncio.wait([answer], timeout=_WARM_UP_SECONDS)
-    return Outcome(ended.status, exceeded, output, answer.result() if answer.done() else None)
+    # A shell gives 128 plus the signal.
+    status = 128 - ended.status if ended.status > 128 else ended.status
+    return Outcome(status, exceeded, output, answer.result() if answer.done() else None)
 
 
 @asynccontextmanager

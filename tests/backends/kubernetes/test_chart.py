@@ -34,7 +34,7 @@ def test_the_demo_earns_full_marks_is_pulled_and_verifies(server):
     eventually(lambda: not leftovers(), 120)
 
 
-@pytest.mark.parametrize("victim", ["orchestrator", "judge", "agent", "browser"])
+@pytest.mark.parametrize("victim", ["orchestrator", "judge", "agent", "browser", "runner"])
 def test_a_deleted_pod_loses_no_finished_trial_and_leaves_nothing(server, victim):
     # Slow enough for the second trial to be caught under way.
     if victim == "browser":
@@ -42,13 +42,15 @@ def test_a_deleted_pod_loses_no_finished_trial_and_leaves_nothing(server, victim
         solution = Path("suite/task/solution/solve.py")
         solution.write_text(f"import time; time.sleep(5)\n{solution.read_text()}")
     else:
-        verifier = f"    import time; time.sleep({3 * (victim == 'judge')})\n{workspace_tasks.VERIFIER}"
+        verifier = (
+            f"    import time; time.sleep({5 * (victim in ('judge', 'runner'))})\n{workspace_tasks.VERIFIER}"
+        )
         workspace_tasks.write_task("suite/task", verifier, {"solution/solve.sh": "sleep 5; echo 42 > answer"})
     run = ["run", "suite", "-a", "oracle", "-k", 2, "-n", 1, "-o", victim]
 
     with running_job(arguments=run) as job:
         next(line for line in job.command.stderr if "1.00" in line)
-        namespace = TRIALS if victim in ("agent", "browser") else "clawjury"
+        namespace = "clawjury" if victim in ("orchestrator", "judge") else TRIALS
         if namespace == TRIALS:
             # Those of the finished trial are gone, or going.
             (pod,) = eventually(lambda: running_pods(f"clawjury/role={victim}"), 120)
@@ -66,7 +68,7 @@ def test_a_deleted_pod_loses_no_finished_trial_and_leaves_nothing(server, victim
 
     assert (status, [trial["score"] for trial in report["trials"]]) == (0, [1, 1]), job.errors
     runs = sorted(path.name for path in Path(victim, "trials/task").iterdir())
-    assert runs == ["1", "2", *["2-retry1"] * (victim != "judge")]
+    assert runs == ["1", "2", *["2-retry1"] * (victim not in ("judge", "runner"))]
     assert not list(Path(victim).glob("trials/*/*/verdicts/2"))
     assert sorted(path.name for path in Path(victim, "seals").iterdir()) == ["0.json", "1.json"]
     assert clawjury_json("verify", f"./{victim}")["verdicts"] == len(runs)
