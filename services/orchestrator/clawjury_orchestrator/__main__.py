@@ -6,7 +6,7 @@ from pathlib import Path
 
 import grpc
 
-from clawjury import rpc, service
+from clawjury import demo, rpc, service
 from clawjury.errors import InputError
 from clawjury.spec import BACKENDS, LOCAL
 from clawjury.v1.job_service_pb2_grpc import add_JobServiceServicer_to_server
@@ -43,7 +43,8 @@ if not options.tokens and (options.models or options.gateway_listen or options.a
 
 
 def _hidden() -> list[Path]:
-    own = [options.tokens, options.tls_key, options.models, options.store] if options.tokens else []
+    # A server takes no paths from its submitters, so it hides the demo's solutions itself.
+    own = [options.tokens, options.tls_key, options.models, options.store, demo.SUITE] * bool(options.tokens)
     return [*options.hide, *(Path(path).absolute() for path in own if path)]
 
 
