@@ -9,7 +9,16 @@ import typer
 
 from clawjury.cli import judge_options as judges
 from clawjury.cli.agent_options import ModelsFile, keys_to_resume, known_file
-from clawjury.cli.options import AsJson, Concurrency, Include, JobPath, ServerUrl, SigningKey, SuiteSource
+from clawjury.cli.options import (
+    AsJson,
+    Backend,
+    Concurrency,
+    Include,
+    JobPath,
+    ServerUrl,
+    SigningKey,
+    SuiteSource,
+)
 from clawjury.errors import InputError
 
 if TYPE_CHECKING:
@@ -49,6 +58,7 @@ def grade(
     evaluate_all: judges.EvaluateAll = False,
     reference: judges.Reference = None,
     output: Kept = None,
+    backend: Backend = None,
     server: ServerUrl = None,
     signing_key: SigningKey = None,
     as_json: AsJson = False,
@@ -61,7 +71,7 @@ def grade(
 
     if bool(files) == bool(evidence) or (trace and evidence):
         raise InputError("give either --evidence DIR, or --files DIR with an optional --trace")
-    suite, spec = load_suite(source).select(include or []), JobSpec(attempts=1)
+    suite, spec = load_suite(source).select(include or []), JobSpec(attempts=1, backend=backend or "")
     task = suite.tasks[0]
     if len(suite.tasks) > 1:
         raise InputError(f"{len(suite.tasks)} tasks are chosen; name one, as in -i {task.id}")
